@@ -1,0 +1,199 @@
+"""Survival estimates for one patient."""
+
+import math
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nomogram import population
+from nomogram.anatomy import Site
+from nomogram.model import Model, PublishedEffect, Signature, Submodel
+from nomogram.records import Record
+
+Floats = NDArray[np.float64]
+RiskGroup = Literal["low", "intermediate", "high"]
+
+MORISITA_HIGH_ABOVE = 0.5
+
+
+@dataclass(frozen=True)
+class RiskLimits:
+    """The risks of death within 3 years at which the upper two groups begin."""
+
+    intermediate: float = 0.10
+    high: float = 0.25
+
+    def __post_init__(self) -> None:
+        if not 0 < self.intermediate < self.high < 1:
+            raise ValueError("risk limits must rise, and lie between 0 and 1")
+
+    def group(self, survival_36: float) -> RiskGroup:
+        if survival_36 <= 1 - self.high:
+            return "high"
+        return "intermediate" if survival_36 <= 1 - self.intermediate else "low"
+
+
+@dataclass(frozen=True)
+class Interval:
+    """A value with its 95% limits."""
+
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class SignatureScore:
+    """The linear sum of the K values, and where it lies in the training cohort."""
+
+    score: Interval
+    percentile: float
+    cutoff: float
+    above_cutoff: bool
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Overall survival from surgery. The linear predictor is 0 for the cohort's mean patient."""
+
+    linear_predictor: float
+    survival_36: Interval
+    survival_60: Interval
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """All that the model says of a patient. Without an `estimate` there is a `reason`."""
+
+    signature: SignatureScore | None
+    submodel: str | None = None
+    estimate: Estimate | None = None
+    exploratory: Estimate | None = None
+    risk_group: RiskGroup | None = None
+    reason: str | None = None
+    assumptions: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+def term_values(record: Record) -> dict[str, float]:
+    """The terms that come straight from the record of a patient in the population."""
+    values = {
+        "t_stage": float(record.t_stage.value) if record.t_stage else None,
+        "n_stage": float(record.n_stage.value) if record.n_stage else None,
+        "age": record.age,
+        "immune_score": record.immune_score,
+        "morisita_cd3": record.morisita_cd3,
+    }
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def predict(
+    model: Model,
+    record: Record,
+    *,
+    morisita_share_high: float | None = None,
+    limits: RiskLimits = RiskLimits(),
+) -> Prediction:
+    """Score a patient with the richest submodel whose inputs are all there.
+
+    `morisita_share_high` is the share of resampled CD3 indices that are high. Without it,
+    the record's index is taken to be certain.
+    """
+    signature, scores, notes = None, None, []
+    if model.signature:
+        if absent := [name for name in model.signature.features if name not in record.features]:
+            if record.features:
+                notes.append(f"EcoRad is left out, because {absent[0]} is missing.")
+        else:
+            signature, scores = _score(model.signature, record)
+    if reason := _refusal(record):
+        return Prediction(signature, reason=reason, notes=tuple(notes))
+
+    terms: dict[str, float | Floats] = {**term_values(record)}
+    if scores is not None:
+        terms["ecorad"] = scores
+    usable = [each for each in model.submodels if terms.keys() >= set(each.terms)]
+    submodel = max(usable, key=lambda each: len(each.terms))
+    predictors, hazards = _evaluate(submodel, terms)
+    estimate = _estimate(predictors, hazards)
+
+    exploratory = None
+    if model.morisita and record.morisita_cd3 is not None:
+        if "immune_score" in submodel.terms:
+            notes.append("The Morisita-Horn index is not added on top of the immune score.")
+        else:
+            if morisita_share_high is None:
+                morisita_share_high = float(record.morisita_cd3 > MORISITA_HIGH_ABOVE)
+            term = _morisita_term(model.morisita, morisita_share_high, len(predictors) - 1)
+            exploratory = _estimate(predictors + term, hazards)
+    return Prediction(
+        signature=signature,
+        submodel=submodel.name,
+        estimate=estimate,
+        exploratory=exploratory,
+        risk_group=limits.group(estimate.survival_36.value),
+        assumptions=tuple(population.assumptions(record)),
+        notes=tuple(notes),
+    )
+
+
+def _refusal(record: Record) -> str | None:
+    if reasons := population.exclusions(record):
+        return f"Outside the model's population: {'; '.join(reasons)}."
+    if absent := population.missing(record):
+        rectal = " (a rectal tumour needs it)" if record.site is Site.RECTUM else ""
+        names = [name + rectal * (name == "neoadjuvant") for name in absent]
+        return f"The clinical record lacks {', '.join(names)}."
+    return None
+
+
+# In each array below, element 0 is the model itself and the rest are its bootstrap rounds.
+
+
+def _interval(values: Floats) -> Interval:
+    low, high = np.quantile(values[1:], [0.025, 0.975]).tolist()
+    value = float(values[0])
+    return Interval(value, min(low, value), max(high, value))
+
+
+def _score(signature: Signature, record: Record) -> tuple[SignatureScore, Floats]:
+    coefficients = np.array([signature.coefficients, *signature.resampled])
+    scores = coefficients @ [record.features[name] for name in signature.features]
+    # Each round's sum has a zero of its own, so rounds are aligned on the cohort's mean.
+    centres = coefficients @ signature.means
+    score = _interval(scores - (centres - centres[0]))
+    percentile = 100 * float(np.mean(np.array(signature.cohort_scores) <= score.value))
+    return SignatureScore(
+        score, percentile, signature.cutoff, score.value > signature.cutoff
+    ), scores
+
+
+def _evaluate(submodel: Submodel, terms: dict[str, float | Floats]) -> tuple[Floats, Floats]:
+    fits = [submodel.fit, *submodel.resampled]
+    values = np.column_stack([np.broadcast_to(terms[name], len(fits)) for name in submodel.terms])
+    centred = values - [fit.centre for fit in fits]
+    predictors = (centred * [fit.coefficients for fit in fits]).sum(axis=1)
+    return predictors, np.array([fit.hazards for fit in fits])
+
+
+def _estimate(predictors: Floats, hazards: Floats) -> Estimate:
+    at_36, at_60 = np.exp(-hazards.T * np.exp(predictors))
+    return Estimate(float(predictors[0]), _interval(at_36), _interval(at_60))
+
+
+def _morisita_term(effect: PublishedEffect, share_high: float, rounds: int) -> Floats:
+    """The log hazard to add, scaled so that the study's own mix keeps its mean hazard.
+
+    Each round draws the effect from its published interval, and whether the index is high.
+    """
+    normal = NormalDist()
+    error = math.log(effect.interval[1] / effect.interval[0]) / (2 * normal.inv_cdf(0.975))
+    random = np.random.default_rng(0)
+    even = (np.arange(rounds) + 0.5) / rounds
+    deviations = random.permutation([normal.inv_cdf(share) for share in even])
+    log_ratio = math.log(effect.hazard_ratio) + error * np.r_[0, deviations]
+    low = np.r_[1 - share_high, random.permutation(even) > share_high]
+    return log_ratio * low - np.log(effect.share_high + (1 - effect.share_high) * np.exp(log_ratio))

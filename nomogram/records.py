@@ -1,0 +1,107 @@
+"""A patient's row in a clinical table or a cohort."""
+
+import re
+from dataclasses import dataclass, field
+from datetime import date
+from functools import partial
+from pathlib import Path
+
+from nomogram import anatomy, cells, staging
+from nomogram.staging import Category
+from nomogram.tables import Row, read_table
+
+REQUIRED = ("patient_id", "t_stage", "n_stage", "age")
+_TREATMENTS = ("chemotherapy", "radiotherapy", "chemoradiotherapy", "chemoradiation", "crt", "tnt")
+
+
+@dataclass(frozen=True)
+class Record:
+    """What is known of one patient. None means not stated."""
+
+    patient_id: str
+    issuer: str = ""
+    t_stage: Category | None = None
+    n_stage: Category | None = None
+    m_stage: Category | None = None
+    stage: Category | None = None
+    age: float | None = None
+    birth_date: date | None = None
+    surgery_date: date | None = None
+    accession: str | None = None
+    site: anatomy.Site | None = None
+    neoadjuvant: bool | None = None
+    exclusion: str | None = None
+    immune_score: float | None = None
+    morisita_cd3: float | None = None
+    os_months: float | None = None
+    os_event: bool | None = None
+    features: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def tnm(self) -> str:
+        """The categories that are stated, as in `pT3 pN1b M0`."""
+        return " ".join(each.label for each in (self.t_stage, self.n_stage, self.m_stage) if each)
+
+
+def read_records(path: Path, *, features: bool = False, outcomes: bool = False) -> list[Record]:
+    """Read a table. Image features and outcomes are ignored unless they are asked for."""
+    rows = read_table(path, (*REQUIRED, "os_months", "os_event") if outcomes else REQUIRED)
+    _refuse_graded_immune_scores(rows)
+    return [_record(row, features, outcomes) for row in rows]
+
+
+def _record(row: Row, features: bool, outcomes: bool) -> Record:
+    patient_id = row.cells["patient_id"]
+    if not patient_id:
+        raise row.error("patient_id", "it is empty")
+    if re.fullmatch(r"\d[.,]\d+E\+\d+", patient_id):
+        raise row.error("patient_id", "a spreadsheet has rounded it; format the column as text")
+    k_columns = [name for name in row.cells if name.startswith("k_")] if features else []
+    k = {name: row.get(name, partial(cells.number, low=1, high=5)) for name in k_columns}
+    exclusion = row.get("exclusion", str)
+    dead = partial(cells.yes_or_no, yes=("dead", "died", "deceased"), no=("alive", "censored"))
+    return Record(
+        patient_id=patient_id,
+        issuer=row.cells.get("issuer", ""),
+        t_stage=row.get("t_stage", partial(staging.category, "T")),
+        n_stage=row.get("n_stage", partial(staging.category, "N")),
+        m_stage=row.get("m_stage", partial(staging.category, "M")),
+        stage=row.get("stage", staging.stage_group),
+        age=row.get("age", partial(cells.number, low=0, high=120)),
+        birth_date=row.get("birth_date", cells.calendar_date),
+        surgery_date=row.get("surgery_date", cells.calendar_date),
+        accession=row.get("accession", str),
+        site=row.get("site", anatomy.site),
+        neoadjuvant=row.get("neoadjuvant", partial(cells.yes_or_no, yes=_TREATMENTS)),
+        exclusion=None if exclusion is None or cells.says_no(exclusion) else exclusion,
+        immune_score=row.get("immune_score", _immune_score),
+        morisita_cd3=row.get("morisita_cd3", cells.share) if features else None,
+        os_months=row.get("os_months", partial(cells.number, low=0, high=900))
+        if outcomes
+        else None,
+        os_event=row.get("os_event", dead) if outcomes else None,
+        features={name: value for name, value in k.items() if value is not None},
+    )
+
+
+def _immune_score(text: str) -> float:
+    try:
+        return cells.share(text)
+    except ValueError:
+        raise ValueError(
+            "is not a mean percentile from 0 to 1, or with a % sign (grades I0 to I4 do not count)"
+        ) from None
+
+
+def _refuse_graded_immune_scores(rows: list[Row]) -> None:
+    """A column of 0s and 1s is far more likely to hold grades than extreme percentiles."""
+    scored = [row for row in rows if row.get("immune_score", _immune_score) is not None]
+    if scored and all(
+        row.get("immune_score", _immune_score) in (0, 1) and "%" not in row.cells["immune_score"]
+        for row in scored
+    ):
+        raise scored[0].error(
+            "immune_score",
+            "it holds only whole numbers, which look like grades; "
+            "give the mean percentile from 0 to 1, or with a % sign",
+        )
