@@ -1,0 +1,66 @@
+"""Tolerant access to attributes that may be absent, empty or nested."""
+
+from datetime import date, datetime
+from typing import Any
+
+from pydicom import Dataset
+from pydicom.multival import MultiValue
+
+
+def text(dataset: Dataset, keyword: str) -> str:
+    value = dataset.get(keyword)
+    if isinstance(value, MultiValue):
+        return "\\".join(map(str, value))
+    return "" if value is None else str(value).strip()
+
+
+def items(dataset: Dataset, *path: str) -> list[Dataset]:
+    """Every item at the end of a path of nested sequences."""
+    found = [dataset]
+    for keyword in path:
+        found = [item for parent in found for item in parent.get(keyword) or ()]
+    return found
+
+
+def meanings(dataset: Dataset, *path: str) -> list[str]:
+    return [text(code, "CodeMeaning") for code in items(dataset, *path)]
+
+
+def first_date(*values: str) -> date | None:
+    """The first of these DA or DT values that holds a whole date."""
+    for value in values:
+        digits = value.replace(".", "", 2).replace("-", "", 2)[:8]
+        try:
+            return datetime.strptime(digits.ljust(8), "%Y%m%d").date()
+        except ValueError:
+            continue
+    return None
+
+
+def frame_group(dataset: Dataset, frame: int, sequence: str) -> Dataset:
+    """A frame's functional group. A single-frame image keeps the same attributes at its top."""
+    for groups, index in (
+        (dataset.get("PerFrameFunctionalGroupsSequence"), frame),
+        (dataset.get("SharedFunctionalGroupsSequence"), 0),
+    ):
+        if groups and (found := groups[index].get(sequence)):
+            return found[0]
+    return dataset
+
+
+def required(dataset: Dataset, keyword: str) -> Any:
+    value = dataset.get(keyword)
+    if value is None or value == "":
+        raise ValueError(f"it has no {keyword}")
+    return value
+
+
+def frame_count(dataset: Dataset) -> int:
+    return int(dataset.get("NumberOfFrames") or 1)
+
+
+def dataset_of(**attributes: object) -> Dataset:
+    dataset = Dataset()
+    for keyword, value in attributes.items():
+        setattr(dataset, keyword, value)
+    return dataset

@@ -1,0 +1,193 @@
+"""DICOM files: finding them, checking that they are whole, and saying whose they are."""
+
+import hashlib
+import os
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from pathlib import Path
+from typing import BinaryIO
+
+from pydicom import Dataset, config, dcmread, uid
+from pydicom.dataelem import RawDataElement
+from pydicom.filereader import read_dataset, read_preamble
+from pydicom.misc import is_dicom
+from pydicom.pixels.utils import get_expected_length
+
+from dicom_io.attributes import items, required, text
+from dicom_io.errors import DicomError, reading
+
+# Real archives break the rules on values all the time, and pydicom's warnings quote them.
+config.settings.reading_validation_mode = config.IGNORE
+
+MOST_INFLATED_BYTES = 2**30
+UNDEFINED_LENGTH = 0xFFFFFFFF
+LABEL_MAP_STORAGE = "1.2.840.10008.5.1.4.1.1.66.7"
+
+
+class Role(StrEnum):
+    CT = "ct"
+    OUTLINE = "outline"
+    SLIDE = "slide"
+    OTHER = "other"
+
+
+ROLES: dict[str, Role] = {
+    uid.CTImageStorage: Role.CT,
+    uid.EnhancedCTImageStorage: Role.CT,
+    uid.LegacyConvertedEnhancedCTImageStorage: Role.CT,
+    uid.SegmentationStorage: Role.OUTLINE,
+    LABEL_MAP_STORAGE: Role.OUTLINE,
+    uid.RTStructureSetStorage: Role.OUTLINE,
+    uid.VLWholeSlideMicroscopyImageStorage: Role.SLIDE,
+}
+
+
+@dataclass(frozen=True)
+class Patient:
+    """A patient is an id with its issuer. The rest serves to notice a mix-up."""
+
+    id: str
+    issuer: str
+    name: str
+    birth_date: str
+    sex: str
+
+
+@dataclass(frozen=True)
+class Instance:
+    """A whole DICOM file. `name` is what messages call it."""
+
+    path: Path
+    name: str
+    role: Role
+    uid: str
+    series_uid: str
+    patient: Patient
+    known_digest: str | None = None
+
+    @cached_property
+    def header(self) -> Dataset:
+        """The file's attributes. Its pixels are read only if they are touched."""
+        with reading(self.name):
+            return _read(self.path)
+
+    @cached_property
+    def digest(self) -> str:
+        """The SHA-256 of the file."""
+        if self.known_digest:
+            return self.known_digest
+        with self.path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def read_instance(path: Path, name: str | None = None) -> Instance:
+    """Identify a file and refuse it if it is cut short. No pixel is decoded."""
+    name = name or str(path)
+    with reading(name):
+        _check_inflated_size(path, name)
+        dataset = _read(path)
+        _check_length(dataset, path, name)
+        role = ROLES.get(required(dataset, "SOPClassUID"), Role.OTHER)
+        if role is not Role.OTHER:
+            _check_content(dataset, name)
+        instance = Instance(
+            path=path,
+            name=name,
+            role=role,
+            uid=str(required(dataset, "SOPInstanceUID")),
+            series_uid=text(dataset, "SeriesInstanceUID"),
+            patient=_patient(dataset),
+        )
+    vars(instance)["header"] = dataset  # saves parsing it again
+    return instance
+
+
+def find_instances(paths: Iterable[Path]) -> Iterator[Instance]:
+    """Read files and folders. Within a folder, what makes no claim to be DICOM is passed over."""
+    for path in paths:
+        if not path.exists():
+            raise DicomError(f"{path}: there is no such file or folder.")
+        if path.is_file():
+            if not looks_like_dicom(path):
+                raise DicomError(f"{path}: it is not a DICOM file.")
+            yield read_instance(path)
+            continue
+        for folder, subfolders, names in os.walk(path):
+            subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+            for file in (Path(folder, name) for name in sorted(names)):
+                listing = file.name.startswith(".") or file.stem.upper() == "DICOMDIR"
+                if not listing and file.is_file() and looks_like_dicom(file):
+                    yield read_instance(file)
+
+
+def looks_like_dicom(path: Path) -> bool:
+    return path.suffix.lower() == ".dcm" or is_dicom(path)
+
+
+def _read(path: Path) -> Dataset:
+    dataset = dcmread(path, defer_size="64 KB", force=True)
+    if "TransferSyntaxUID" not in dataset.file_meta:  # older planning systems write no preamble
+        implicit = dataset.original_encoding[0]
+        dataset.file_meta.TransferSyntaxUID = (
+            uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
+        )
+    return dataset
+
+
+def _patient(dataset: Dataset) -> Patient:
+    qualifiers = items(dataset, "IssuerOfPatientIDQualifiersSequence")
+    universal = text(qualifiers[0], "UniversalEntityID") if qualifiers else ""
+    return Patient(
+        id=text(dataset, "PatientID"),
+        issuer=text(dataset, "IssuerOfPatientID") or universal,
+        name=text(dataset, "PatientName"),
+        birth_date=text(dataset, "PatientBirthDate"),
+        sex=text(dataset, "PatientSex").upper(),
+    )
+
+
+def _check_inflated_size(path: Path, name: str) -> None:
+    """pydicom inflates a deflated file whole, however large that makes it."""
+    with path.open("rb") as file:
+        if read_preamble(file, force=True) is None:
+            return
+        meta = read_dataset(file, False, True, stop_when=lambda tag, *_: tag.group != 2)
+        deflated = meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian
+        if deflated and _inflates_past(file, MOST_INFLATED_BYTES):
+            raise DicomError(f"{name}: it inflates to more than {MOST_INFLATED_BYTES >> 20} MiB.")
+
+
+def _inflates_past(file: BinaryIO, limit: int) -> bool:
+    inflater = zlib.decompressobj(-zlib.MAX_WBITS)
+    while limit >= 0 and (chunk := file.read(2**14)):
+        limit -= len(inflater.decompress(chunk))
+    return limit < 0
+
+
+def _check_length(dataset: Dataset, path: Path, name: str) -> None:
+    """pydicom returns a short last value without a word."""
+    if not dataset:
+        raise DicomError(f"{name}: it is empty or truncated.")
+    if dataset.file_meta.TransferSyntaxUID == uid.DeflatedExplicitVRLittleEndian:
+        return  # zlib has already checked that the stream ends
+    last = dataset.get_item(max(dataset.keys()), keep_deferred=True)
+    if isinstance(last, RawDataElement) and last.length != UNDEFINED_LENGTH:
+        missing = last.value_tell + last.length - path.stat().st_size
+        if missing > 0:
+            raise DicomError(f"{name}: it is truncated, or is not DICOM ({missing} bytes short).")
+
+
+def _check_content(dataset: Dataset, name: str) -> None:
+    contours = dataset.SOPClassUID == uid.RTStructureSetStorage
+    content = "RTROIObservationsSequence" if contours else "PixelData"
+    if content not in dataset:
+        raise DicomError(f"{name}: it is truncated (it has no {content}).")
+    required(dataset, "StudyInstanceUID")
+    required(dataset, "SeriesInstanceUID")
+    pixels = None if contours else dataset.get_item("PixelData", keep_deferred=True)
+    length = pixels.length if isinstance(pixels, RawDataElement) else UNDEFINED_LENGTH
+    if length != UNDEFINED_LENGTH and length < get_expected_length(dataset):
+        raise DicomError(f"{name}: it is truncated (it has fewer pixels than it declares).")

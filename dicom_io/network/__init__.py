@@ -1,0 +1,1 @@
+"""C-ECHO and C-STORE, as provider and as user."""

@@ -1,0 +1,1 @@
+"""Structured Reports on template TID 1500."""

@@ -1,0 +1,149 @@
+"""DICOM whole-slide images, read a region at a time."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dicom_io.attributes import frame_count, frame_group, text
+from dicom_io.errors import AmbiguousError, DicomError, IncompleteError, reading
+from dicom_io.instances import Instance
+from dicom_io.specimens import Specimen, read_specimen
+
+if TYPE_CHECKING:
+    from wsidicom import WsiDicom
+
+
+@dataclass(frozen=True)
+class Level:
+    """The instances that together hold one resolution of a slide."""
+
+    name: str
+    instances: tuple[Instance, ...]
+    size_px: tuple[int, int]
+    spacing_um: tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Scan:
+    """One scan of one glass slide. Its label and overview, which can show a name, are left out."""
+
+    instances: tuple[Instance, ...]
+
+    @property
+    def name(self) -> str:
+        return self.instances[0].name
+
+    @property
+    def specimen(self) -> Specimen:
+        with reading(self.name):
+            return read_specimen(self.instances[0].header)
+
+    @property
+    def scanned(self) -> str:
+        return text(self.instances[0].header, "AcquisitionDateTime")
+
+    def level(self, coarsest_um: float, finest_um: float | None = None) -> Level:
+        """Return the coarsest level that is fine enough, once all its tiles are there.
+
+        `finest_um` is the spacing of the finest level, if the header's is not to be used.
+        """
+        levels = defaultdict(list)
+        for instance in self.instances:
+            with reading(instance.name):
+                header = instance.header
+                levels[header.TotalPixelMatrixColumns, header.TotalPixelMatrixRows].append(instance)
+        spacings = {size: _spacing_um(parts[0]) for size, parts in levels.items()}
+        if finest_um is not None:
+            width = max(levels)[0]
+            spacings = {size: (finest_um * width / size[0],) * 2 for size in levels}
+        known = {size: spacing for size, spacing in spacings.items() if spacing}
+        if not known:
+            raise DicomError(f"{self.name}: it records no pixel spacing.")
+        fine = [size for size, spacing in known.items() if max(spacing) <= coarsest_um]
+        if not fine:
+            raise DicomError(
+                f"{self.name}: its finest level has a spacing of {max(known[max(known)]):.3g} µm, "
+                f"and nuclei need {coarsest_um} µm or finer."
+            )
+        size = min(fine)
+        parts = tuple(levels[size])
+        with reading(parts[0].name):
+            _check_whole(parts)
+        return Level(parts[0].name, parts, size, known[size])
+
+
+def find_scans(instances: Iterable[Instance]) -> list[Scan]:
+    """Sort whole-slide instances into scans."""
+    scans = defaultdict(list)
+    for instance in sorted(instances, key=lambda each: (each.series_uid, each.uid)):
+        with reading(instance.name):
+            header = instance.header
+            if not {"LABEL", "OVERVIEW", "THUMBNAIL"} & set(text(header, "ImageType").split("\\")):
+                scans[instance.series_uid, text(header, "ContainerIdentifier")].append(instance)
+    return [Scan(tuple(each)) for each in scans.values()]
+
+
+def _spacing_um(instance: Instance) -> tuple[float, float] | None:
+    with reading(instance.name):
+        spacing = frame_group(instance.header, 0, "PixelMeasuresSequence").get("PixelSpacing")
+        if not spacing or not all(0 < float(each) < math.inf for each in spacing):
+            return None
+        height_mm, width_mm = spacing
+        return 1000 * float(width_mm), 1000 * float(height_mm)
+
+
+def _check_whole(parts: tuple[Instance, ...]) -> None:
+    """A sparse level may leave tiles out, so only its own numbering can vouch for it."""
+    headers = [part.header for part in parts]
+    first = headers[0]
+    if first.SamplesPerPixel != 3 or first.BitsAllocated != 8:
+        raise DicomError(f"{parts[0].name}: it is not an 8-bit colour image.")
+    concatenations = {text(header, "ConcatenationUID") for header in headers}
+    if len(concatenations) > 1:
+        raise AmbiguousError(f"{parts[0].name}: its series holds two images at this resolution.")
+    tiles = (
+        math.ceil(first.TotalPixelMatrixColumns / first.Columns)
+        * math.ceil(first.TotalPixelMatrixRows / first.Rows)
+        * int(first.get("TotalPixelMatrixFocalPlanes") or 1)
+    )
+    full = sum(map(frame_count, headers)) >= tiles
+    sparse = text(first, "DimensionOrganizationType") != "TILED_FULL"
+    if concatenations == {""}:
+        whole = full or sparse
+    else:
+        numbers = sorted(int(header.InConcatenationNumber) for header in headers)
+        total = first.get("InConcatenationTotalNumber")
+        whole = numbers == list(range(1, (total or len(parts)) + 1))
+        whole = whole and (full or bool(sparse and total))
+    if not whole:
+        raise IncompleteError(f"{parts[0].name}: some of the slide's tiles are missing.")
+
+
+@dataclass(frozen=True)
+class OpenLevel:
+    """A level whose regions can be read, from several threads at once."""
+
+    name: str
+    size_px: tuple[int, int]
+    spacing_um: tuple[float, float]
+    source: "WsiDicom"
+
+    def read(self, x: int, y: int, width: int, height: int) -> NDArray[np.uint8]:
+        with reading(self.name):
+            return self.source.read_region((x, y), 0, (width, height), threads=1, as_array=True)
+
+
+@contextmanager
+def open_level(level: Level) -> Iterator[OpenLevel]:
+    from wsidicom import WsiDicom  # slow to load, and a cached slide never needs it
+
+    with reading(level.name):
+        source = WsiDicom.open([instance.path for instance in level.instances])
+    with source:
+        yield OpenLevel(level.name, level.size_px, level.spacing_um, source)
