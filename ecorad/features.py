@@ -75,7 +75,7 @@ def _bounding_box(mask: NDArray[Any]) -> tuple[slice, ...]:
     slices = np.flatnonzero(mask.reshape(len(mask), -1).any(axis=1))
     if not len(slices):
         raise FeatureError("The mask is empty.")
-    shadow = mask[slices[0] : slices[-1] + 1].any(axis=0)
+    shadow = np.asarray(mask[slices[0] : slices[-1] + 1].any(axis=0))
     extents = slices, np.flatnonzero(shadow.any(axis=1)), np.flatnonzero(shadow.any(axis=0))
     return tuple(slice(max(0, each[0] - REACH), each[-1] + REACH + 1) for each in extents)
 

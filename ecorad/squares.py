@@ -109,11 +109,15 @@ def _quantise(square: Floats, levels: NDArray[np.int64]) -> None:
         low, high = min(low, value), max(high, value)
     for i in range(len(square)):
         for j in range(len(square)):
-            levels[i, j] = min(LEVELS - 1, int(LEVELS * (square[i, j] - low) / (high - low) + EPSILON))
+            levels[i, j] = min(
+                LEVELS - 1, int(LEVELS * (square[i, j] - low) / (high - low) + EPSILON)
+            )
 
 
 @njit(cache=True, error_model="numpy")
-def _texture(levels: NDArray[np.int64], pairs: NDArray[np.int64], logs: Floats, out: Floats) -> None:
+def _texture(
+    levels: NDArray[np.int64], pairs: NDArray[np.int64], logs: Floats, out: Floats
+) -> None:
     """Five statistics of the unsymmetrised co-occurrence matrix, averaged over directions."""
     n = len(levels)
     contrast = correlation = energy = homogeneity = entropy = 0.0

@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+.PHONY: setup demo test lint lock
+
+setup: .venv/.installed
+
+.venv/.installed: pyproject.toml requirements.lock
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed.")'
+	$(PYTHON) -m venv .venv
+	$(PIP) --constraint requirements.lock --editable '.[test,lint]'
+	touch $@
+
+demo: setup
+	$(BIN)/ecorad demo
+
+test: setup
+	$(BIN)/python -m pytest --numprocesses 2
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+lock: setup
+	$(PIP) uv
+	$(BIN)/uv pip compile --quiet pyproject.toml --extra test --extra lint --universal \
+		--python-version 3.11 --no-annotate --no-header --output-file requirements.lock

@@ -1,0 +1,102 @@
+"""The same jobs through each interface: python -m benchmarks.doors DATA.
+
+The node is set beside `ecorad analyze`, and its intake beside DCMTK's storescp.
+"""
+
+import argparse
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from pydicom import dcmread
+from pydicom.encaps import encapsulate, generate_frames
+
+from benchmarks.timing import ECORAD, output, peak_mb, seconds
+from ecorad_node.demo.run import HOST, free_port
+from ecorad_node.demo.slide import SIDE, draw_slide
+
+
+def large_slide(path: Path, repeats: int) -> float:
+    """Write the demo's slide, which is all tissue, repeated both ways. Returns its mm²."""
+    slide = draw_slide()
+    frames = list(generate_frames(slide.PixelData, number_of_frames=slide.NumberOfFrames))
+    order = np.tile(np.arange(len(frames)).reshape(SIDE // slide.Rows, -1), (repeats, repeats))
+    slide.PixelData, slide.NumberOfFrames = encapsulate([frames[i] for i in order.flat]), order.size
+    slide.TotalPixelMatrixColumns = slide.TotalPixelMatrixRows = SIDE * repeats
+    slide.save_as(path, enforce_file_format=True)
+    return (SIDE * repeats * 0.0005) ** 2
+
+
+def dcmtk(name: str) -> str:
+    """pynetdicom installs scripts with the same names."""
+    return shutil.which(name, path="/usr/bin:/usr/local/bin") or sys.exit(f"{name} is missing.")
+
+
+@contextmanager
+def server(*command: object) -> Iterator[None]:
+    process = subprocess.Popen([str(part) for part in command], stderr=subprocess.DEVNULL)
+    try:
+        time.sleep(6)  # a node in service has long since started
+        yield
+    finally:
+        process.terminate()
+        process.wait()
+
+
+def through_the_node(data: Path, scratch: Path) -> None:
+    table, paths = data / "ct/clinical.csv", (data / "ct/colon", data / "slides/colon-cd3")
+    offline = seconds(
+        partial(output, *ECORAD, "analyze", *paths, "--clinical", table, "--out", scratch / "out"),
+        3,
+    )
+    files = [file for path in paths for file in sorted(path.rglob("*.dcm"))]
+    port, archive_port, archive = free_port(), free_port(), scratch / "archive"
+    archive.mkdir()
+    output(*ECORAD, "clinical", "import", table, "--data", scratch / "node")
+    serve = ("serve", "--data", scratch / "node", "--port", port, "--console-port", free_port())
+    with (
+        server(dcmtk("storescp"), "+xa", "-od", archive, archive_port),
+        server(*ECORAD, *serve, "--send-to", f"ARCHIVE@{HOST}:{archive_port}"),
+    ):
+        store = (dcmtk("storescu"), "-R", "-xy", "-aec", "ECORAD", HOST)
+        intake = seconds(partial(output, *store, port, *files), 1)
+        sent = time.perf_counter()
+        while not any(archive.iterdir()) and time.perf_counter() - sent < 120:
+            time.sleep(0.02)
+        latency = time.perf_counter() - sent
+        assert "Exploratory" in str(dcmread(next(archive.iterdir())))
+        peer = seconds(partial(output, *store, archive_port, *files), 1)
+    print(f"analyze: {offline:.1f} s. To the report: {latency:.1f} s ({latency / offline:.1f}×).")
+    print(f"{len(files)} files in: {intake:.1f} s. storescp: {peer:.1f} s ({intake / peer:.1f}×).")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    data = parser.parse_args().data
+    with tempfile.TemporaryDirectory() as scratch:
+        for repeats in (3, 10):
+            area_mm2 = large_slide(Path(scratch, "slide.dcm"), repeats)
+            command = (*ECORAD, "slide", Path(scratch, "slide.dcm"))
+            taken = seconds(partial(output, *command), 1)
+            print(
+                f"slide, {area_mm2:.0f} mm²: {taken / area_mm2:.2f} s/mm², "
+                f"{peak_mb(*command):.0f} MB."
+            )
+        header, *rows = (data / "cohort/temporal.csv").read_text().splitlines(keepends=True)
+        for repeats in (1, 40):
+            Path(scratch, "table.csv").write_text("".join([header, *rows * repeats]))
+            taken = seconds(partial(output, *ECORAD, "predict", Path(scratch, "table.csv")), 1)
+            print(f"predict, {len(rows) * repeats:,} rows: {taken:.1f} s.")
+        through_the_node(data, Path(scratch))
+
+
+if __name__ == "__main__":
+    main()

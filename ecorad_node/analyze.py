@@ -1,0 +1,99 @@
+"""The node's job without a network: files in, and a folder of outputs for each patient."""
+
+import hashlib
+import json
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from dicom_io.errors import DicomError
+from dicom_io.instances import Instance, Role, find_instances, read_instance
+from dicom_io.versions import Difference, difference
+from ecorad_node.errors import NodeError
+from ecorad_node.files import move_durably, write_durably
+from ecorad_node.pipeline import Case, assess
+from ecorad_node.report import sentences
+from ecorad_node.report.chain import Current, next_report
+from ecorad_node.result import Outcome, State
+from ecorad_node.rules.identity import record_for, unmatched_note
+from ecorad_node.settings import Settings
+from nomogram import Record, load_model
+
+
+@dataclass(frozen=True)
+class Analysis:
+    patient_id: str
+    folder: Path
+    outcome: Outcome
+
+
+def analyze(
+    paths: Sequence[Path], records: Sequence[Record], out: Path, settings: Settings
+) -> Iterator[Analysis]:
+    """Yield each patient as they are done. One whose input is refused gets no numbers."""
+    patients = _by_patient(find_instances(paths))
+    if not patients:
+        raise NodeError(f"{', '.join(map(str, paths))}: there is no CT, outline or slide here.")
+    namesakes = Counter(patient_id for patient_id, _ in patients)
+    rows = defaultdict(list)
+    for row in records:
+        rows[row.patient_id].append(row)
+    model = load_model()
+    for patient_id, issuer in sorted(patients):
+        # Taken out, so that its pixels are freed before the next patient's are read.
+        instances = patients.pop((patient_id, issuer))
+        record = record_for(issuer, rows[patient_id], namesakes[patient_id])
+        outcome = assess(Case(instances, record, final=True), model, settings.risk_limits)
+        if outcome.refused:
+            outcome = Outcome(State.HELD, outcome.refused)
+        elif rows[patient_id] and not record:
+            outcome = replace(outcome, detail=(*outcome.detail, unmatched_note(rows[patient_id])))
+        folder = _folder(out, patient_id, issuer)
+        _write(folder, outcome, instances, settings)
+        yield Analysis(patient_id, folder, outcome)
+
+
+def _by_patient(found: Iterable[Instance]) -> dict[tuple[str, str], list[Instance]]:
+    seen: dict[str, Instance] = {}
+    patients = defaultdict(list)
+    for instance in (each for each in found if each.role is not Role.OTHER):
+        if not instance.patient.id:
+            raise DicomError(f"{instance.name}: it has no PatientID.")
+        first = seen.setdefault(instance.uid, instance)
+        if first is instance:
+            patients[instance.patient.id, instance.patient.issuer].append(instance)
+        elif difference(first, instance) is not Difference.NONE:
+            raise DicomError(f"{first.name} and {instance.name} share a UID, but they differ.")
+    return patients
+
+
+def _folder(out: Path, patient_id: str, issuer: str) -> Path:
+    """An id is never trusted as a path. Lower case is marked too, as some disks ignore case."""
+    name = re.sub(r"[^A-Za-z0-9-]", "_", patient_id)[:64]
+    if issuer or not re.fullmatch(r"[A-Z0-9][A-Z0-9-]{0,63}", patient_id):
+        name += "_" + hashlib.sha256(f"{patient_id}\0{issuer}".encode()).hexdigest()[:10]
+    return out / name
+
+
+def _write(
+    folder: Path, outcome: Outcome, instances: Sequence[Instance], settings: Settings
+) -> None:
+    """As in the node, a run with changed input replaces the report of the run before."""
+    summary = folder / "result.json"
+    listed = json.loads(summary.read_bytes()).get("report") if summary.exists() else None
+    current = None
+    if listed and (file := folder / Path(listed["file"]).name).exists():
+        current = Current(read_instance(file), listed["fingerprint"])
+    else:
+        listed = None
+    if new := next_report(outcome, instances, current, settings):
+        listed = {"uid": new.uid, "file": f"{new.uid}.dcm", "fingerprint": new.fingerprint}
+        write_durably(folder / listed["file"], new.content)
+    content = {"state": outcome.state, "detail": outcome.detail, "report": listed}
+    if result := outcome.result:
+        content |= {"conclusion": sentences.conclusion(result), **json.loads(result.to_json())}
+    write_durably(summary, json.dumps(content, indent=2, ensure_ascii=False).encode())
+    if new and current:
+        move_durably(current.file.path, folder / "replaced" / current.file.path.name)

@@ -1,0 +1,75 @@
+"""The `ecorad` command. Each subcommand loads its own libraries, so that the others start fast."""
+
+import os
+import sys
+import warnings
+from typing import Annotated
+
+import typer
+
+from ecorad_node import __version__
+from ecorad_node.cli import measure, node, score
+from ecorad_node.cli.output import REFUSED, complain
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+clinical = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
+clinical.command("import")(node.import_clinical)
+app.add_typer(clinical, name="clinical", help="Supply T, N, age and the rest.")
+for command in (
+    node.serve,
+    node.cases,
+    node.withdraw,
+    node.set_aside,
+    score.analyze,
+    score.predict,
+    measure.ct,
+    measure.slide,
+    node.demo,
+):
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"EcoRad Node {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Colorectal cancer risk from CT, slides and stage. For research use; not a medical device."""
+
+
+def main() -> None:
+    # The matrices here are small, and OpenBLAS's idle threads would compete with our own.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    warnings.filterwarnings("ignore", module="(pydicom|highdicom|wsidicom)")
+    try:
+        app(prog_name="ecorad")
+    except ValueError as error:
+        from dicom_io.errors import DicomError
+        from ecorad import FeatureError
+        from ecorad_node.errors import NodeError
+        from nomogram import NomogramError
+        from pathology import SlideError
+
+        if not isinstance(
+            error, DicomError | FeatureError | NodeError | NomogramError | SlideError
+        ):
+            raise
+        complain(str(error))
+        sys.exit(REFUSED)
+    except OSError as error:
+        if not error.filename:
+            raise
+        complain(f"{error.filename}: {error.strerror}.")
+        sys.exit(1)

@@ -1,0 +1,99 @@
+"""Commands that give survival estimates without a running node."""
+
+import csv
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from ecorad_node.cli.node import Config
+from ecorad_node.cli.output import REFUSED, as_cell, complain, say
+
+if TYPE_CHECKING:
+    from nomogram import Prediction
+
+ESTIMATES = ("survival_36", "survival_60")
+EXPLORATORY = ("exploratory_36", "exploratory_60")
+COLUMNS = (
+    "patient_id",
+    "submodel",
+    "linear_predictor",
+    *ESTIMATES,
+    "risk_group",
+    "reason",
+    *(f"{name}_{limit}" for name in ESTIMATES for limit in ("low", "high")),
+    *(f"{name}{part}" for name in ("signature", *EXPLORATORY) for part in ("", "_low", "_high")),
+    "assumptions",
+    "notes",
+    "issuer",
+)
+
+
+def analyze(
+    paths: Annotated[list[Path], Argument(help="DICOM files and folders.")],
+    out: Annotated[Path, Option(help="Gets a folder for each patient.")],
+    clinical: Annotated[Path | None, Option(help="A table with T, N and age.")] = None,
+    config: Config = None,
+) -> None:
+    """Do the node's job on files, with no network."""
+    from ecorad_node.analyze import analyze
+    from ecorad_node.clinical import read_clinical
+    from ecorad_node.report.sentences import conclusion
+    from ecorad_node.settings import load_settings
+
+    records = read_clinical(clinical) if clinical else []
+    refused = False
+    for each in analyze(paths, records, out, load_settings(config)):
+        if each.outcome.result:
+            say(f"{each.patient_id}: {conclusion(each.outcome.result)}")
+            for line in (*each.outcome.detail, f"Written to {each.folder}"):
+                say(f"  {line}")
+        else:
+            refused = True
+            complain(f"{each.patient_id}: no result. {' '.join(each.outcome.detail)}")
+    if refused:
+        raise Exit(REFUSED)
+
+
+def predict(
+    table: Annotated[Path, Argument(help="A table with T, N, age and any features.")],
+    model: Annotated[Path | None, Option(help="A model file in place of the bundled one.")] = None,
+    config: Config = None,
+) -> None:
+    """Print a survival estimate for each row of a table, as CSV."""
+    import nomogram
+    from ecorad_node.settings import load_settings
+
+    loaded, limits = nomogram.load_model(model), load_settings(config).risk_limits
+    records = nomogram.read_records(table, features=True)
+    writer = csv.DictWriter(sys.stdout, COLUMNS, lineterminator="\n")
+    writer.writeheader()
+    for record in records:
+        row = _cells(nomogram.predict(loaded, record, limits=limits))
+        writer.writerow(
+            {"patient_id": as_cell(record.patient_id), "issuer": as_cell(record.issuer), **row}
+        )
+
+
+def _cells(prediction: "Prediction") -> dict[str, str | None]:
+    estimate, exploratory = prediction.estimate, prediction.exploratory
+    if estimate is None:
+        return {"reason": prediction.reason}
+    intervals = dict(zip(ESTIMATES, (estimate.survival_36, estimate.survival_60), strict=True))
+    if exploratory:
+        intervals |= zip(
+            EXPLORATORY, (exploratory.survival_36, exploratory.survival_60), strict=True
+        )
+    if prediction.signature:
+        intervals["signature"] = prediction.signature.score
+    numbers = {"linear_predictor": estimate.linear_predictor}
+    for name, each in intervals.items():
+        numbers |= {name: each.value, f"{name}_low": each.low, f"{name}_high": each.high}
+    return {
+        "submodel": prediction.submodel,
+        "risk_group": prediction.risk_group,
+        "assumptions": " ".join(prediction.assumptions),
+        "notes": " ".join(prediction.notes),
+        **{name: f"{value:.6f}" for name, value in numbers.items()},
+    }

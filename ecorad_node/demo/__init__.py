@@ -1,0 +1,1 @@
+"""`ecorad demo`: a drawn patient, sent through a real node."""

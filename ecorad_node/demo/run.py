@@ -1,0 +1,140 @@
+"""Plays the PACS: starts a node and an archive, sends the patient, and shows the answer."""
+
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import textwrap
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from queue import Empty, Queue
+
+from pydicom import Dataset, dcmread
+
+from dicom_io.attributes import items, meanings
+from dicom_io.instances import Instance
+from dicom_io.network.listener import listen
+from dicom_io.network.peers import Peer
+from dicom_io.network.sender import send
+from ecorad_node.demo.ct import draw_ct
+from ecorad_node.demo.patient import CLINICAL_TABLE
+from ecorad_node.demo.slide import draw_slide
+from ecorad_node.report.concepts import SIGNATURE, STAIN
+
+HOST = "127.0.0.1"
+PATIENCE_S = 180
+COMMAND = (sys.executable, "-m", "ecorad_node")
+
+
+def write_patient(folder: Path) -> list[Path]:
+    """Write the synthetic patient's `clinical.csv` and images, and return the images."""
+    slices, outline = draw_ct()
+    files = {f"ct/{index:02}.dcm": each for index, each in enumerate(slices)}
+    files |= {"outline.dcm": outline, "slide.dcm": draw_slide()}
+    (folder / "ct").mkdir(parents=True)
+    for name, dataset in files.items():
+        dataset.save_as(folder / name, enforce_file_format=True)
+    (folder / "clinical.csv").write_text(CLINICAL_TABLE)
+    return [folder / name for name in files]
+
+
+def free_port() -> int:
+    with socket.create_server((HOST, 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+def run_demo(out: Path, say: Callable[[str], None]) -> None:
+    out.mkdir(parents=True, exist_ok=True)
+    folder = Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=out))
+    say("Drawing a SYNTHETIC patient: a CT, its outline and a CD3 slide.")
+    images = write_patient(folder / "patient")
+    (folder / "archive").mkdir()
+    received: Queue[Path] = Queue()
+
+    def keep(instance: Instance) -> None:
+        received.put(
+            shutil.copyfile(instance.path, folder / "archive" / f"{instance.digest[:16]}.dcm")
+        )
+
+    archive = Peer("ARCHIVE", HOST, free_port())
+    data = ("--data", str(folder / "node"))
+    with (
+        listen((HOST, archive.port or 0), archive.ae_title, (), folder, keep),
+        _node(data, archive, folder / "node.log") as node,
+    ):
+        table = str(folder / "patient" / "clinical.csv")
+        subprocess.run([*COMMAND, "clinical", "import", table, *data], check=True)
+        say(f"Sending {len(images)} images to {node}. Reports go to {archive}.")
+        for image in images:
+            send(image, node, archive.ae_title)
+        say("Waiting for the report. The first run also compiles the CT kernels.")
+        path, report = _fused_report(received, folder / "node.log")
+    say("")
+    say(f"{report.SeriesDescription} for {report.PatientName} ({report.PatientID})")
+    for line in _lines(report, 0):
+        say(line)
+    say("")
+    say(f"The report:      {path}")
+    say(f"The inputs:      {folder / 'patient'}")
+    say(f"The node's data: {folder / 'node'}")
+
+
+def _fused_report(received: Queue[Path], log: Path) -> tuple[Path, Dataset]:
+    """On a slow machine, a report on the CT alone may come first."""
+    while True:
+        try:
+            path = received.get(timeout=PATIENCE_S)
+        except Empty:
+            raise RuntimeError(f"No fused report came back. See {log}.") from None
+        report = dcmread(path)
+        if STAIN.meaning in str(report) and SIGNATURE.meaning in str(report):
+            return path, report
+
+
+@contextmanager
+def _node(data: tuple[str, str], archive: Peer, log: Path) -> Iterator[Peer]:
+    port = free_port()
+    ports = ("--port", str(port), "--console-port", str(free_port()))
+    with log.open("w") as output:
+        command = [*COMMAND, "serve", *data, *ports, "--send-to", str(archive)]
+        process = subprocess.Popen(command, stdout=output, stderr=output)
+    try:
+        while process.poll() is None:
+            with suppress(ConnectionRefusedError), socket.create_connection((HOST, port)):
+                break
+            time.sleep(0.1)
+        else:
+            raise RuntimeError(f"The node did not start. See {log}.")
+        yield Peer("ECORAD", HOST, port)
+    finally:
+        process.terminate()
+        process.wait()
+
+
+def _lines(parent: Dataset, depth: int) -> Iterator[str]:
+    """A report's words and numbers, as a viewer would list them, less the 45 K values."""
+    for item in items(parent, "ContentSequence"):
+        (name,) = meanings(item, "ConceptNameCodeSequence")
+        indent = "  " * depth
+        if name == "Tracking Identifier":
+            yield ""
+            yield item.TextValue
+        elif item.ValueType == "CONTAINER":
+            yield from [""] * (name == "Qualitative Evaluations")
+            yield from _lines(item, int(name == "Measurement Group"))
+        elif item.RelationshipType == "CONTAINS" and _value(item) and not name.startswith("k_"):
+            line = f"{indent}{name}: {_value(item)}"
+            yield from textwrap.wrap(line, 100, subsequent_indent=f"{indent}  ")
+
+
+def _value(item: Dataset) -> str:
+    if item.ValueType != "NUM":
+        return item.get("TextValue") or "".join(meanings(item, "ConceptCodeSequence"))
+    measured = item.MeasuredValueSequence[0]
+    (unit,) = meanings(measured, "MeasurementUnitsCodeSequence")
+    value = f"{float(measured.NumericValue):g} {unit}".removesuffix(" no units")
+    limits = [_value(each) for each in items(item, "ContentSequence")[:2]]
+    return f"{value} (95% CI {' to '.join(limits)})" if limits else value

@@ -1,0 +1,30 @@
+"""Writes that survive a power cut: a file is either whole under its name, or absent."""
+
+import os
+import tempfile
+from pathlib import Path
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def move_durably(source: Path, target: Path) -> None:
+    """Both must be on one disk."""
+    sync(source)
+    if not target.parent.exists():
+        target.parent.mkdir(mode=0o700, exist_ok=True)
+        sync(target.parent.parent)
+    source.replace(target)
+    sync(target.parent)
+
+
+def write_durably(target: Path, content: bytes) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile(dir=target.parent, prefix=".", delete=False) as file:
+        file.write(content)
+    move_durably(Path(file.name), target)

@@ -1,0 +1,104 @@
+"""One patient's inputs in, one result out. The node and `ecorad analyze` both run this."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import ecorad
+import pathology
+from dicom_io.instances import Instance, Role
+from ecorad_node import __version__, measure
+from ecorad_node.errors import HoldError
+from ecorad_node.result import CtFinding, Outcome, Provenance, Remarks, Result, StainFinding, State
+from ecorad_node.rules.identity import check_identity
+from ecorad_node.rules.slides import choose_slides
+from ecorad_node.rules.tumour import choose_tumour
+from nomogram import Model, Prediction, Record, RiskLimits, population, predict
+from nomogram.anatomy import Site
+
+
+@dataclass(frozen=True)
+class Case:
+    """Everything at hand for one patient. `final` means that no more CT slices will come."""
+
+    instances: Sequence[Instance]
+    record: Record | None
+    final: bool
+
+    def having(self, role: Role) -> list[Instance]:
+        return sorted((x for x in self.instances if x.role is role), key=lambda x: x.uid)
+
+
+def assess(case: Case, model: Model, limits: RiskLimits, cache: Path | None = None) -> Outcome:
+    """Choose the right inputs, measure them and fuse them. Bad input is an outcome, too."""
+    remarks, record = Remarks(), case.record
+    outlines, images = case.having(Role.OUTLINE), case.having(Role.CT)
+    try:
+        tumour = choose_tumour(outlines, images, record, case.final, remarks)
+        slides = choose_slides(case.having(Role.SLIDE), record, remarks)
+        inputs = [
+            *(tumour.inputs if tumour else ()),
+            *(x for s in slides for x in s.level.instances),
+        ]
+        check_identity([*inputs, *outlines], record)
+    except HoldError as hold:
+        return Outcome(State.HELD, (str(hold),))
+
+    ct = measure.ct(tumour, cache, remarks) if tumour else None
+    stains = measure.slides(slides, cache, remarks)
+    if record and ((tumour and tumour.rectal) or any(slide.rectal for slide in slides)):
+        record = record if record.site is Site.ELSEWHERE else replace(record, site=Site.RECTUM)
+    prediction = _fuse(model, limits, record, ct, stains)
+    if record is None:
+        remarks.waiting.append("A clinical record with t_stage, n_stage and age.")
+    elif population.missing(record) and not population.exclusions(record):
+        remarks.waiting.append(f"{', '.join(population.missing(record))} in the clinical record.")
+
+    result = None
+    if stains or (ct and (ct.measurement or prediction.estimate)):
+        result = Result(
+            patient=inputs[0].patient,
+            clinical=record,
+            ct=ct,
+            slides=stains,
+            prediction=prediction,
+            assumptions=(*prediction.assumptions, *remarks.assumptions),
+            notes=tuple(dict.fromkeys([*prediction.notes, *remarks.notes])),
+            provenance=_provenance(model, limits, bool(stains)),
+        )
+    detail = [
+        *remarks.refused,
+        *(ct.left_out if ct else ()),
+        *(() if result else remarks.notes),
+        *(f"Waiting for: {each}" for each in remarks.waiting),
+    ]
+    state = State.REPORTED if result else State.WAITING
+    return Outcome(state, tuple(detail), result, tuple(remarks.refused), remarks.slices_may_follow)
+
+
+def _fuse(
+    model: Model,
+    limits: RiskLimits,
+    record: Record | None,
+    ct: CtFinding | None,
+    stains: Sequence[StainFinding],
+) -> Prediction:
+    k = ct.measurement.k if ct and ct.measurement and not ct.left_out else {}
+    cd3 = next((each.morisita for each in stains if each.stain is pathology.Stain.CD3), None)
+    measured = replace(record or Record(""), features=k, morisita_cd3=cd3.value if cd3 else None)
+    share_high = cd3.share_high if cd3 else None
+    prediction = predict(model, measured, morisita_share_high=share_high, limits=limits)
+    return prediction if record else replace(prediction, reason="T, N and age are not yet known.")
+
+
+def _provenance(model: Model, limits: RiskLimits, used_slides: bool) -> Provenance:
+    return Provenance(
+        software=__version__,
+        feature_definition=ecorad.DEFINITION,
+        model=model.name,
+        model_sha256=model.checksum,
+        cohort=model.cohort,
+        calibrated_for_site=model.calibrated_for_site,
+        risk_limits=limits,
+        nuclei_network_sha256=pathology.network_checksum() if used_slides else None,
+    )

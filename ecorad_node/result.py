@@ -1,0 +1,141 @@
+"""What the pipeline finds. A `Result` holds all that a report says, and is stored as JSON."""
+
+import hashlib
+from dataclasses import dataclass, field
+from datetime import date
+from enum import StrEnum
+from typing import Self
+
+from pydantic import TypeAdapter
+
+from dicom_io.instances import Instance, Patient
+from nomogram import Prediction, Record, RiskLimits
+from pathology import Morisita, Stain
+
+
+@dataclass(frozen=True)
+class Source:
+    """An input file."""
+
+    uid: str
+    series_uid: str
+    sha256: str
+
+    @classmethod
+    def of(cls, instance: Instance) -> Self:
+        return cls(instance.uid, instance.series_uid, instance.digest)
+
+
+@dataclass(frozen=True)
+class CrossSection:
+    """The tumour's edge on its largest slice, in pixels from the image's top left corner."""
+
+    image_uid: str
+    frame: int
+    points: tuple[tuple[float, float], ...]
+
+
+@dataclass(frozen=True)
+class CtMeasurement:
+    k: dict[str, float]
+    mask_voxels: int
+    volume_ml: float
+    squares: float
+    largest: CrossSection
+
+
+@dataclass(frozen=True)
+class CtFinding:
+    """An outlined tumour. With any reason in `left_out` it does not enter the estimate."""
+
+    outline: Source
+    segment_number: int
+    segment_label: str
+    images: tuple[Source, ...]
+    scan_date: date | None
+    measurement: CtMeasurement | None
+    left_out: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class StainFinding:
+    """The pooled index of all slides with one stain."""
+
+    stain: Stain
+    slides: int
+    images: tuple[Source, ...]
+    morisita: Morisita
+
+
+@dataclass(frozen=True)
+class Provenance:
+    software: str
+    feature_definition: str
+    model: str
+    model_sha256: str
+    cohort: str
+    calibrated_for_site: bool
+    risk_limits: RiskLimits
+    nuclei_network_sha256: str | None
+
+
+@dataclass(frozen=True)
+class Result:
+    patient: Patient
+    clinical: Record | None
+    ct: CtFinding | None
+    slides: tuple[StainFinding, ...]
+    prediction: Prediction
+    assumptions: tuple[str, ...]
+    notes: tuple[str, ...]
+    provenance: Provenance
+
+    @property
+    def sources(self) -> list[Source]:
+        """The CT comes first, because the report joins the study of the first."""
+        ct = [*self.ct.images, self.ct.outline] if self.ct else []
+        return ct + [image for finding in self.slides for image in finding.images]
+
+    def to_json(self) -> bytes:
+        return _RESULT.dump_json(self)
+
+    @property
+    def fingerprint(self) -> str:
+        """Equal for results that would make the same report."""
+        return hashlib.sha256(self.to_json()).hexdigest()
+
+
+_RESULT = TypeAdapter(Result)
+
+
+class State(StrEnum):
+    WAITING = "waiting"
+    HELD = "held"
+    REPORTED = "reported"
+    WITHDRAWN = "withdrawn"
+
+
+@dataclass
+class Remarks:
+    """What the steps of the pipeline have to say beside their findings.
+
+    `assumptions` and `notes` go into the report. `waiting` and `refused` are for the operator:
+    what would let the case go further, and which files cannot be used.
+    """
+
+    assumptions: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    waiting: list[str] = field(default_factory=list)
+    refused: list[str] = field(default_factory=list)
+    slices_may_follow: bool = False
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Where a case stands. `detail` says what it waits for, or why it is held."""
+
+    state: State
+    detail: tuple[str, ...]
+    result: Result | None = None
+    refused: tuple[str, ...] = ()
+    slices_may_follow: bool = False

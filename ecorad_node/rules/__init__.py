@@ -1,0 +1,1 @@
+"""The safety rules: which patient, which outline, which CT and which slides."""

@@ -1,0 +1,1 @@
+"""The running node: listener, durable work, delivery and the console port."""

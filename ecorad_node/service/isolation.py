@@ -1,0 +1,66 @@
+"""Runs a function in a child process, so that a decoder's crash cannot take the node down."""
+
+import multiprocessing
+import os
+import signal
+import threading
+import traceback
+from collections.abc import Callable
+from multiprocessing import forkserver
+from multiprocessing.connection import Connection
+from typing import Any, TypeVar
+
+from ecorad_node.service.logs import configure_logging
+
+T = TypeVar("T")
+
+_CONTEXT = multiprocessing.get_context("forkserver")
+
+
+class JobError(RuntimeError):
+    """The child raised, died or hung. The message quotes no patient data, so it may be logged."""
+
+
+def prepare(*modules: str) -> None:
+    """Load these modules once, in the process that every child is forked from."""
+    _CONTEXT.set_forkserver_preload(list(modules))
+    forkserver.ensure_running()
+
+
+def run_isolated(timeout_s: float, function: Callable[..., T], *arguments: Any) -> T:
+    receiver, sender = _CONTEXT.Pipe(duplex=False)
+    child = _CONTEXT.Process(target=_child, args=(sender, function, arguments), daemon=True)
+    with receiver:
+        with sender:
+            child.start()
+        try:
+            if not receiver.poll(timeout_s):
+                raise JobError(f"it ran for more than {timeout_s:g} s")
+            failure, value = receiver.recv()
+        except EOFError:
+            child.join()
+            raise JobError(f"its process ended with status {child.exitcode}") from None
+        finally:
+            child.kill()
+            child.join()
+    if failure:
+        raise JobError(failure)
+    return value
+
+
+def _child(sender: Connection, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the node's to handle
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    configure_logging()
+    try:
+        sender.send((None, function(*arguments)))
+    except Exception as error:  # noqa: BLE001 (the parent decides what follows)
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        cause = getattr(error, "strerror", None) or type(error).__name__
+        sender.send((f"{cause} in {place.name} ({place.filename}, line {place.lineno})", None))
+
+
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

@@ -1,0 +1,86 @@
+"""Opens the inputs of `ecorad ct` and `ecorad slide`, which measure any tumour."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from dicom_io.ct import is_localizer, read_volume
+from dicom_io.errors import DicomError
+from dicom_io.instances import Instance, Role, find_instances, looks_like_dicom
+from dicom_io.outlines import Segment, read_segments
+from dicom_io.slides import find_scans, open_level
+from dicom_io.tumour import Tumour, place, place_segment
+from dicom_io.volume_files import is_volume_file, read_mask_file, read_volume_file
+from ecorad_node.errors import HoldError, NodeError
+from ecorad_node.rules.segment import labels, pick_tumour
+
+if TYPE_CHECKING:
+    from pathology import Slide, Stain
+
+
+def open_tumour(image: Path, outline: Path, segment: str | None = None) -> Tumour:
+    """`segment` is the number or name to take, where the outline leaves any doubt."""
+    if is_volume_file(outline):
+        if segment is not None and not segment.isdecimal():
+            raise NodeError(f"{outline}: a mask's labels are numbers, not {segment!r}.")
+        shape = read_mask_file(outline, None if segment is None else int(segment))
+        if is_volume_file(image):
+            return place(shape, str(outline), read_volume_file(image))
+        series = _ct_images(image)
+        if (count := len({each.series_uid for each in series})) > 1:
+            raise DicomError(f"{image}: it holds {count} CT series, and a mask names none.")
+        return place(shape, str(outline), read_volume(str(image), series, shape.points, ()))
+    chosen = _segment(outline, segment)
+    if is_volume_file(image):
+        return place(chosen.shape, str(outline), read_volume_file(image))
+    return place_segment(chosen, _ct_images(image))
+
+
+def _ct_images(path: Path) -> list[Instance]:
+    found = [each for each in find_instances([path]) if each.role is Role.CT]
+    axial = [each for each in found if not is_localizer(each.header)]
+    if not axial:
+        raise DicomError(f"{path}: there is no CT here.")
+    return list({(each.uid, each.digest): each for each in axial}.values())
+
+
+def _segment(path: Path, wanted: str | None) -> Segment:
+    if path.is_dir():
+        raise NodeError(f"{path}: an outline is one file, and this is a folder.")
+    segments = read_segments(next(find_instances([path])))
+    if not segments:
+        raise DicomError(f"{path}: it holds no frame or contour.")
+    if wanted is None:
+        try:
+            matching = list(filter(None, [pick_tumour(segments)]))
+        except HoldError:
+            matching = []
+    else:
+        matching = [s for s in segments if wanted.casefold() in (str(s.number), s.label.casefold())]
+    if len(matching) != 1:
+        raise NodeError(
+            f"{path}: it is unclear which of {labels(segments)}, if any, is the tumour. "
+            "Pick one by name or number with --segment."
+        )
+    return matching[0]
+
+
+@contextmanager
+def open_slide(path: Path, spacing_um: float | None = None) -> Iterator[tuple[Slide, Stain | None]]:
+    """Yield a slide, and the stain that its header names."""
+    import pathology  # loads ONNX Runtime, which a CT does not need
+
+    if path.is_file() and not looks_like_dicom(path):
+        with pathology.open_file(path, spacing_um) as slide:
+            yield slide, None
+        return
+    scans = find_scans(each for each in find_instances([path]) if each.role is Role.SLIDE)
+    if len(scans) != 1:
+        raise DicomError(f"{path}: it holds {len(scans)} DICOM slides, and one is needed.")
+    level = replace(scans[0].level(pathology.COARSEST_UM, spacing_um), name=str(path))
+    with open_level(level) as opened:
+        yield opened, pathology.stain_named(*scans[0].specimen.stains)

@@ -1,0 +1,1 @@
+"""The data folder: received files, and the database that knows them."""

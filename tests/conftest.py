@@ -1,0 +1,31 @@
+"""Fixtures for every test. What is absent skips a test here, and fails it in CI."""
+
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from ecorad_node.demo.run import write_patient
+from tests.support.tools import absent
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The public test data."""
+    default = Path(__file__).parents[2] / "shared" / "data"
+    folder = Path(os.environ.get("ECORAD_TEST_DATA", default)).resolve()
+    if not folder.is_dir():
+        absent("the public test data is absent; set ECORAD_TEST_DATA")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def synthetic(tmp_path_factory):
+    """The demo's patient: ct/, outline.dcm, slide.dcm and clinical.csv."""
+    folder = tmp_path_factory.mktemp("synthetic")
+    write_patient(folder)
+    return folder

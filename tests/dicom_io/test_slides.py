@@ -1,0 +1,93 @@
+import numpy as np
+import openslide
+import pytest
+from pydicom import dcmread, uid
+from pydicom.encaps import encapsulate, generate_frames
+
+from dicom_io.errors import DicomError, IncompleteError
+from dicom_io.slides import find_scans, open_level
+from tests.support.dicom import altered, instances
+
+
+def pixels(*paths, coarsest_um=0.6, region=(0, 0, 1536, 1536)):
+    (scan,) = find_scans(instances(*paths))
+    with open_level(scan.level(coarsest_um)) as level:
+        return level.read(*region)
+
+
+def split(source, folder, parts, total):
+    """Write a level as a concatenation."""
+    whole = dcmread(source)
+    frames = list(generate_frames(whole.PixelData, number_of_frames=whole.NumberOfFrames))
+    files = []
+    for number, indices in enumerate(np.array_split(range(len(frames)), parts), 1):
+        own = slice(int(indices[0]), int(indices[-1]) + 1)
+        groups = whole.get("PerFrameFunctionalGroupsSequence")
+        part = altered(
+            source,
+            folder / f"{number}.dcm",
+            SOPInstanceUID=uid.generate_uid(),
+            SOPInstanceUIDOfConcatenationSource=whole.SOPInstanceUID,
+            ConcatenationUID="1.2.3",
+            InConcatenationNumber=number,
+            InConcatenationTotalNumber=parts if total else None,
+            ConcatenationFrameOffsetNumber=own.start,
+            NumberOfFrames=len(indices),
+            PerFrameFunctionalGroupsSequence=groups and list(groups[own]),
+            PixelData=encapsulate(frames[own]),
+        )
+        files.append(part)
+    return files
+
+
+def test_a_region_is_what_openslide_reads(data):
+    with openslide.OpenSlide(data / "slides/colon-he/level-0.dcm") as slide:
+        expected = np.asarray(slide.read_region((800, 600), 1, (700, 500)))[..., :3]
+    found = pixels(data / "slides/colon-he", region=(400, 300, 700, 500))
+    assert np.abs(found - expected.astype(int)).mean() < 1
+
+
+@pytest.mark.parametrize("total", [True, False])
+@pytest.mark.parametrize("tiling", ["full", "sparse"])
+def test_a_concatenation_is_the_whole_level_once_every_part_is_there(
+    request, synthetic, tmp_path, tiling, total
+):
+    source = synthetic / "slide.dcm"
+    if tiling == "sparse":
+        source = request.getfixturevalue("data") / "slides/colon-cd3/level-1.dcm"
+    parts = split(source, tmp_path, 3, total)
+    np.testing.assert_array_equal(pixels(*parts[::-1]), pixels(source))
+    for absent in parts:
+        with pytest.raises(IncompleteError, match="tiles are missing"):
+            pixels(*(part for part in parts if part != absent))
+
+
+def test_raw_and_jpeg_ls_tiles_read_alike(data):
+    raw, jpeg_ls = (data / f"slides/formats/sm_image{x}.dcm" for x in ("", "_jpegls_nobot"))
+    region = (5, 5, 40, 40)
+    np.testing.assert_array_equal(pixels(raw, region=region), pixels(jpeg_ls, region=region))
+
+
+@pytest.mark.parametrize("codec", ["jpeg", "jpeg2000"])
+def test_a_coarse_slide_can_be_read_but_is_refused_for_nuclei(data, codec):
+    path = data / f"slides/formats/multi_frame_{codec}_camelyon_challenge_image.dcm"
+    assert pixels(path, coarsest_um=30, region=(0, 0, 1000, 600)).std() > 1
+    with pytest.raises(DicomError, match=f"{path.name}.*29 µm"):
+        pixels(path)
+
+
+def test_a_slide_with_no_spacing_is_refused_by_name(synthetic, tmp_path):
+    def forget(dataset):
+        del dataset.SharedFunctionalGroupsSequence[0].PixelMeasuresSequence[0].PixelSpacing
+
+    with pytest.raises(DicomError, match=r"bare\.dcm: it records no pixel spacing"):
+        pixels(altered(synthetic / "slide.dcm", tmp_path / "bare.dcm", forget))
+
+
+def test_the_label_is_never_part_of_a_scan(synthetic, tmp_path):
+    kind = ["ORIGINAL", "PRIMARY", "LABEL", "NONE"]
+    label = altered(
+        synthetic / "slide.dcm", tmp_path / "l.dcm", ImageType=kind, SOPInstanceUID="1.2"
+    )
+    (scan,) = find_scans(instances(label, synthetic / "slide.dcm"))
+    assert [each.path.name for each in scan.instances] == ["slide.dcm"]

@@ -1,0 +1,194 @@
+"""The running node, on real sockets, with the synthetic patient."""
+
+import json
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from tests.support.dicom import altered, chain, numbers, texts
+from tests.support.servers import Archive, Node, http
+from tests.support.tools import ecorad, wait_for
+
+
+@pytest.fixture
+def archive(tmp_path):
+    with Archive(tmp_path) as running:
+        yield running
+
+
+@pytest.fixture
+def node(tmp_path, archive):
+    with Node(tmp_path, [archive.address]) as running:
+        yield running
+    assert "SYNTHETIC" not in running.log.read_text()
+    assert "Traceback" not in running.log.read_text()
+
+
+def import_clinical(node, synthetic, old="", new="", status=0):
+    table = node.data.parent / "table.csv"
+    table.write_text((synthetic / "clinical.csv").read_text().replace(old, new))
+    ecorad("clinical", "import", table, "--data", node.data, status=status)
+
+
+def test_a_case_grows_and_each_report_replaces_the_last(
+    node, archive, synthetic, ct, outline, slide
+):
+    assert json.loads(http(node.console_port, "/health"))["status"] == "ok"
+    node.send(outline)
+    node.settle()
+    assert "its CT (series" in ecorad("cases", "--data", node.data).stdout
+    node.send(*sorted(ct.iterdir())[:9])
+    assert "lacks slices" in node.settle()[0].detail[0]
+    assert archive.reports == []
+
+    node.send(ct)
+    assert "clinical record" in node.settle()[0].detail[0]
+    import_clinical(node, synthetic, "pT3", "T9", status=2)
+    import_clinical(node, synthetic)
+    node.settle()
+    node.send(slide)
+    assert node.settle()[0].detail == []
+    found = [set(numbers(report)) for report in chain(archive.reports)]
+    wanted = ["EcoRad signature", "3-year survival", "Morisita-Horn index"]
+    assert [[name in each for name in wanted] for each in found] == [
+        [1, 0, 0],
+        [1, 1, 0],
+        [1, 1, 1],
+    ]
+
+    node.send(slide, outline, ct, *archive.files)
+    import_clinical(node, synthetic)
+    node.settle()
+    assert len(archive.files) == 3
+
+    for stage in ("pT4a", "pT3"):
+        import_clinical(node, synthetic, "pT3", stage)
+        node.settle()
+    *_, before, worse, back = chain(archive.reports)
+    assert numbers(before) == numbers(back)
+    assert numbers(worse)["3-year survival"] < numbers(back)["3-year survival"]
+
+
+@pytest.mark.parametrize("moment", ["received", "computing", "undelivered"])
+def test_kill_9_and_a_restart_give_one_report(
+    tmp_path, archive, synthetic, ct, outline, slide, moment
+):
+    archive.status = 0xA700
+    node = Node(tmp_path, [archive.address], "quiet_s = 2")
+    import_clinical(node, synthetic)
+    with node:
+        node.send(slide, ct, outline)
+        if moment == "computing":
+            wait_for(lambda: list(node.data.glob("features/*/*.json")))  # the CT's, not the slide's
+        elif moment == "undelivered":
+            wait_for(lambda: "0xA700" in str(node.cases()[0].detail))
+        node.kill()
+        assert node.cases()[0].reports == (moment == "undelivered")
+        archive.status = 0
+        node.start().settle()
+        node.send(slide, ct, outline)
+        assert node.settle()[0].reports == 1
+    (report,) = archive.reports
+    assert {"EcoRad signature", "Exploratory survival at 3 years"} <= set(numbers(report))
+
+
+def test_a_resent_instance_is_a_correction_or_is_quarantined(node, archive, ct, outline, tmp_path):
+    def scribble(dataset):
+        dataset.PixelData = bytes(len(dataset.PixelData))
+
+    node.send(ct, outline)
+    node.settle()
+    node.send(altered(ct / "08.dcm", tmp_path / "blank.dcm", scribble))
+    assert "Quarantined" in node.settle()[0].detail[-1]
+    assert len(archive.files) == 1
+
+    moved = {"PatientID": "SYNTHETIC-002", "PatientName": "SYNTHETIC^OTHER"}
+    node.send(
+        altered(ct, tmp_path / "ct", **moved), altered(outline, tmp_path / "seg.dcm", **moved)
+    )
+    node.settle()
+    first, withdrawal = chain([x for x in archive.reports if x.PatientID == "SYNTHETIC-001"])
+    (new,) = [x for x in archive.reports if x.PatientID == "SYNTHETIC-002"]
+    assert numbers(withdrawal) == {}
+    assert numbers(new) == numbers(first)
+
+
+def test_an_operator_resolves_a_hold_and_withdraws_a_result(
+    node, archive, synthetic, ct, outline, slide, tmp_path
+):
+    import_clinical(node, synthetic)
+    assert node.cases()[0].state == "waiting"
+    node.send(
+        altered(slide, tmp_path / "s.dcm", PatientSex="M", SeriesInstanceUID="1.2.3"), ct, outline
+    )
+    assert (node.settle()[0].state, archive.reports) == ("held", [])
+    for command, state in (
+        (["set-aside", "1.2.3"], "reported"),
+        (["withdraw", "SYNTHETIC-001", "--reason", "Wrong outline"], "withdrawn"),
+        (["withdraw", "SYNTHETIC-001", "--undo"], "reported"),
+    ):
+        ecorad(*command, "--data", node.data)
+        assert node.settle()[0].state == state
+    first, withdrawal, restored = chain(archive.reports)
+    assert "Wrong outline" in texts(withdrawal, "Conclusion")[0]
+    assert numbers(restored) == numbers(first)
+
+
+def test_a_namesake_from_another_issuer_takes_the_stage_from_both(
+    node, archive, synthetic, ct, outline, slide, tmp_path
+):
+    import_clinical(node, synthetic)
+    node.send(ct, outline)
+    node.settle()
+    node.send(altered(slide, tmp_path / "s.dcm", IssuerOfPatientID="SOUTH"))
+    assert all("must name its issuer" in case.detail[-1] for case in node.settle())
+    staged, unstaged = chain(archive.reports)
+    assert "3-year survival" in set(numbers(staged)) - set(numbers(unstaged))
+
+
+def test_slices_that_never_come_are_given_up(tmp_path, archive, synthetic, ct, outline):
+    with Node(tmp_path, [archive.address], "quiet_s = 0.5\nmissing_slices_wait_s = 4") as node:
+        import_clinical(node, synthetic)
+        node.send(outline, *sorted(ct.iterdir())[::2])
+        (report,) = wait_for(lambda: archive.reports)
+    assert "gap through the tumour" in texts(report, "Conclusion")[0]
+    assert "EcoRad signature" not in numbers(report)
+
+
+def test_a_dead_destination_blocks_no_other_and_catches_up(tmp_path, archive, ct, outline):
+    late = Archive(tmp_path)
+    with Node(tmp_path, [late.address, archive.address]) as node:
+        node.send(ct, outline)
+        wait_for(lambda: archive.files and "does not answer" in str(node.cases()[0].detail))
+        with late:
+            node.settle()
+    assert late.reports == archive.reports
+
+
+def test_reports_made_without_a_destination_go_once_there_is_one(tmp_path, archive, ct, outline):
+    with Node(tmp_path, []) as node:
+        node.send(ct, outline)
+        node.settle()
+        assert "another node" in ecorad("serve", "--data", node.data, status=2).stderr
+    with Node(tmp_path, [archive.address]):
+        assert wait_for(lambda: len(archive.files)) == 1
+
+
+def test_a_job_that_keeps_failing_is_shown_and_a_restart_runs_it_again(
+    tmp_path, archive, ct, outline
+):
+    with Node(tmp_path, [archive.address], "quiet_s = 0.5\njob_timeout_s = 0.001") as node:
+        node.send(ct, outline)
+        (case,) = node.settle()
+        assert case.state == "failed"
+        assert "ran for more than" in case.detail[0]
+    with Node(tmp_path, [archive.address]):
+        assert wait_for(lambda: len(archive.files)) == 1
+
+
+def test_a_data_folder_from_a_newer_version_is_refused(tmp_path, synthetic):
+    ecorad("clinical", "import", synthetic / "clinical.csv", "--data", tmp_path)
+    with closing(sqlite3.connect(tmp_path / "node.sqlite")) as db, db:
+        db.execute("UPDATE data_format SET version = 99")
+    assert "data format 99" in ecorad("cases", "--data", tmp_path, status=2).stderr
