@@ -15,6 +15,8 @@ from pydicom.dataelem import RawDataElement
 from pydicom.filereader import read_dataset, read_preamble
 from pydicom.misc import is_dicom
 from pydicom.pixels.utils import get_expected_length
+from pydicom.uid import UID_dictionary
+from pydicom.valuerep import VR
 
 from dicom_io.attributes import items, required, text
 from dicom_io.errors import DicomError, reading
@@ -23,7 +25,11 @@ from dicom_io.errors import DicomError, reading
 config.settings.reading_validation_mode = config.IGNORE
 
 MOST_INFLATED_BYTES = 2**30
+KNOWN_VRS = frozenset({None, *VR})  # an implicit VR is None
 UNDEFINED_LENGTH = 0xFFFFFFFF
+TRANSFER_SYNTAXES = frozenset(
+    x for x, entry in UID_dictionary.items() if entry[1] == "Transfer Syntax"
+)
 LABEL_MAP_STORAGE = "1.2.840.10008.5.1.4.1.1.66.7"
 
 
@@ -185,8 +191,15 @@ def _check_content(dataset: Dataset, name: str) -> None:
     content = "RTROIObservationsSequence" if contours else "PixelData"
     if content not in dataset:
         raise DicomError(f"{name}: it is truncated (it has no {content}).")
-    required(dataset, "StudyInstanceUID")
-    required(dataset, "SeriesInstanceUID")
+    for keyword in ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID"):
+        if not isinstance(required(dataset, keyword), str):
+            raise ValueError(f"its {keyword} is not one UID")
+    if text(dataset.file_meta, "TransferSyntaxUID") not in TRANSFER_SYNTAXES:
+        raise DicomError(f"{name}: its transfer syntax is unknown.")
+    # Values are parsed only when they are used, which may be as late as writing the report.
+    for tag, element in dataset.items():
+        if not tag.is_private and element.VR not in KNOWN_VRS:
+            raise ValueError(f"attribute {tag} has no known type")
     pixels = None if contours else dataset.get_item("PixelData", keep_deferred=True)
     length = pixels.length if isinstance(pixels, RawDataElement) else UNDEFINED_LENGTH
     if length != UNDEFINED_LENGTH and length < get_expected_length(dataset):

@@ -1,10 +1,10 @@
 """From a CT array and a mask to the 45 K values."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 from typing import Any
 
+import numba
 import numpy as np
 from numpy.typing import NDArray
 
@@ -41,7 +41,7 @@ def extract_arrays(
         return values.shape[1], [choose_k(row) for row in values]
 
     # The kernels release the interpreter's lock, so threads use every core.
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    with ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS) as pool:
         images = list(pool.map(lambda sigma: filtered(hu, sigma), SIGMAS.values()))
         jobs = {shift: [pool.submit(cluster, image, shift) for image in images] for shift in shifts}
     found = []

@@ -36,10 +36,8 @@ def assess(case: Case, model: Model, limits: RiskLimits, cache: Path | None = No
     try:
         tumour = choose_tumour(outlines, images, record, case.final, remarks)
         slides = choose_slides(case.having(Role.SLIDE), record, remarks)
-        inputs = [
-            *(tumour.inputs if tumour else ()),
-            *(x for s in slides for x in s.level.instances),
-        ]
+        inputs = [x for x in images if tumour and x.series_uid == tumour.images[0].series_uid]
+        inputs += [x for slide in slides for x in slide.level.instances]
         check_identity([*inputs, *outlines], record)
     except HoldError as hold:
         return Outcome(State.HELD, (str(hold),))
@@ -57,7 +55,7 @@ def assess(case: Case, model: Model, limits: RiskLimits, cache: Path | None = No
     result = None
     if stains or (ct and (ct.measurement or prediction.estimate)):
         result = Result(
-            patient=inputs[0].patient,
+            patient=(tumour.images if tumour else inputs)[0].patient,
             clinical=record,
             ct=ct,
             slides=stains,

@@ -5,6 +5,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal, Self
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from nomogram.errors import ModelError
@@ -35,6 +37,11 @@ class Signature(_Part):
     cohort_scores: list[float]
     resampled: list[list[float]]
 
+    @cached_property
+    def all_coefficients(self) -> NDArray[np.float64]:
+        """The model's own in row 0, then each round's."""
+        return np.array([self.coefficients, *self.resampled])
+
     @model_validator(mode="after")
     def _lengths_agree(self) -> Self:
         if any(
@@ -62,6 +69,12 @@ class Submodel(_Part):
     baseline_months: list[float]
     baseline_hazard: list[float]
     resampled: list[Fit]
+
+    @cached_property
+    def all_fits(self) -> tuple[NDArray[np.float64], ...]:
+        """Coefficients, centres and hazards: the model's own in row 0, then each round's."""
+        rows = [(x.coefficients, x.centre, x.hazards) for x in (self.fit, *self.resampled)]
+        return tuple(map(np.array, zip(*rows, strict=True)))
 
     @property
     def name(self) -> str:

@@ -160,7 +160,7 @@ def _interval(values: Floats) -> Interval:
 
 
 def _score(signature: Signature, record: Record) -> tuple[SignatureScore, Floats]:
-    coefficients = np.array([signature.coefficients, *signature.resampled])
+    coefficients = signature.all_coefficients
     scores = coefficients @ [record.features[name] for name in signature.features]
     # Each round's sum has a zero of its own, so rounds are aligned on the cohort's mean.
     centres = coefficients @ signature.means
@@ -172,11 +172,9 @@ def _score(signature: Signature, record: Record) -> tuple[SignatureScore, Floats
 
 
 def _evaluate(submodel: Submodel, terms: dict[str, float | Floats]) -> tuple[Floats, Floats]:
-    fits = [submodel.fit, *submodel.resampled]
-    values = np.column_stack([np.broadcast_to(terms[name], len(fits)) for name in submodel.terms])
-    centred = values - [fit.centre for fit in fits]
-    predictors = (centred * [fit.coefficients for fit in fits]).sum(axis=1)
-    return predictors, np.array([fit.hazards for fit in fits])
+    coefficients, centres, hazards = submodel.all_fits
+    values = np.column_stack([np.full(len(hazards), terms[name]) for name in submodel.terms])
+    return ((values - centres) * coefficients).sum(axis=1), hazards
 
 
 def _estimate(predictors: Floats, hazards: Floats) -> Estimate:

@@ -1,6 +1,7 @@
 """A patient's row in a clinical table or a cohort."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import date
 from functools import partial
@@ -43,26 +44,27 @@ class Record:
         return " ".join(each.label for each in (self.t_stage, self.n_stage, self.m_stage) if each)
 
 
-def read_records(path: Path, *, features: bool = False, outcomes: bool = False) -> list[Record]:
-    """Read a table. Image features and outcomes are ignored unless they are asked for."""
+def read_records(
+    path: Path, *, features: Collection[str] | None = None, outcomes: bool = False
+) -> list[Record]:
+    """Read a table. `features` names the K columns; without it, no image feature is read."""
     rows = read_table(path, (*REQUIRED, "os_months", "os_event") if outcomes else REQUIRED)
     _refuse_graded_immune_scores(rows)
     return [_record(row, features, outcomes) for row in rows]
 
 
-def _record(row: Row, features: bool, outcomes: bool) -> Record:
-    patient_id = row.cells["patient_id"]
+def _record(row: Row, features: Collection[str] | None, outcomes: bool) -> Record:
+    patient_id = row.text("patient_id")
     if not patient_id:
         raise row.error("patient_id", "it is empty")
     if re.fullmatch(r"\d[.,]\d+E\+\d+", patient_id):
         raise row.error("patient_id", "a spreadsheet has rounded it; format the column as text")
-    k_columns = [name for name in row.cells if name.startswith("k_")] if features else []
-    k = {name: row.get(name, partial(cells.number, low=1, high=5)) for name in k_columns}
+    k = {name: row.get(name, partial(cells.number, low=1, high=5)) for name in features or ()}
     exclusion = row.get("exclusion", str)
     dead = partial(cells.yes_or_no, yes=("dead", "died", "deceased"), no=("alive", "censored"))
     return Record(
         patient_id=patient_id,
-        issuer=row.cells.get("issuer", ""),
+        issuer=row.text("issuer"),
         t_stage=row.get("t_stage", partial(staging.category, "T")),
         n_stage=row.get("n_stage", partial(staging.category, "N")),
         m_stage=row.get("m_stage", partial(staging.category, "M")),
@@ -75,7 +77,7 @@ def _record(row: Row, features: bool, outcomes: bool) -> Record:
         neoadjuvant=row.get("neoadjuvant", partial(cells.yes_or_no, yes=_TREATMENTS)),
         exclusion=None if exclusion is None or cells.says_no(exclusion) else exclusion,
         immune_score=row.get("immune_score", _immune_score),
-        morisita_cd3=row.get("morisita_cd3", cells.share) if features else None,
+        morisita_cd3=row.get("morisita_cd3", cells.share) if features is not None else None,
         os_months=row.get("os_months", partial(cells.number, low=0, high=900))
         if outcomes
         else None,
@@ -97,7 +99,7 @@ def _refuse_graded_immune_scores(rows: list[Row]) -> None:
     """A column of 0s and 1s is far more likely to hold grades than extreme percentiles."""
     scored = [row for row in rows if row.get("immune_score", _immune_score) is not None]
     if scored and all(
-        row.get("immune_score", _immune_score) in (0, 1) and "%" not in row.cells["immune_score"]
+        row.get("immune_score", _immune_score) in (0, 1) and "%" not in row.text("immune_score")
         for row in scored
     ):
         raise scored[0].error(

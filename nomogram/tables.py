@@ -3,9 +3,11 @@
 import csv
 import io
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import TypeVar
@@ -22,19 +24,22 @@ BLANKS = frozenset({"", "-", "na", "n/a", "#n/a", "nan", "null", "unknown"})
 
 @dataclass(frozen=True)
 class Row:
-    """One row's cells by column name, and where it stands in its file."""
+    """One row's cells by `column_key`, and where it stands in its file."""
 
     path: Path
     line: int
     cells: dict[str, str]
 
+    def text(self, column: str) -> str:
+        return self.cells.get(column_key(column), "")
+
     def get(self, column: str, parse: Callable[[str], T]) -> T | None:
         """Parse a cell, or return None if it is blank or the table has no such column."""
-        text = self.cells.get(column, "")
+        text = self.text(column)
         if text.casefold() in BLANKS:
             return None
         try:
-            return parse(text)
+            return parse(unicodedata.normalize("NFKC", text))  # full-width digits, for one
         except ValueError as error:
             raise self.error(column, f"{text[:60]!r} {error}") from None
 
@@ -42,10 +47,10 @@ class Row:
         return TableError(f"{self.path}, row {self.line}, column {column}: {cause}.")
 
 
-def column_name(header: str) -> str:
-    """`T Stage`, `t-stage` and `TStage` are all `t_stage`."""
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", header)
-    return re.sub(r"[\s_-]+", "_", words.strip()).casefold()
+@lru_cache(maxsize=4096)
+def column_key(header: str) -> str:
+    """`T Stage`, `t-stage` and `TSTAGE` all name the column `t_stage`."""
+    return re.sub(r"[\s_-]+", "", header).casefold()
 
 
 def read_table(path: Path, required: Collection[str]) -> list[Row]:
@@ -68,21 +73,22 @@ def _find_header(path: Path, text: str, required: Collection[str]) -> tuple[str,
     for separator in SEPARATORS:
         rows = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
         for index, cells in enumerate(islice(rows, HEADER_WITHIN_ROWS)):
-            fewest = min(fewest, set(required) - set(map(column_name, cells)), key=len)
+            keys = set(map(column_key, cells))
+            fewest = min(fewest, {x for x in required if column_key(x) not in keys}, key=len)
             if not fewest:
                 return separator, index
-    raise TableError(f"{path}: it has no column named {' or '.join(sorted(fewest))}.")
+    raise TableError(f"{path}: it has no column named {', '.join(sorted(fewest))}.")
 
 
 def _rows(path: Path, text: str, separator: str, header_index: int) -> list[Row]:
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
-    names = [column_name(cell) for cell in next(islice(reader, header_index, None))]
+    names = [column_key(cell) for cell in next(islice(reader, header_index, None))]
     if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
         raise TableError(f"{path}: it has two columns named {repeated[0]}.")
     rows = []
     for line, raw in enumerate(reader, header_index + 2):
         cells = [cell.strip() for cell in raw]
-        if not any(cells) or (cells[0] and column_name(cells[0]) == names[0]):
+        if not any(cells) or all(column_key(x) == y for x, y in zip(cells, names, strict=False)):
             continue  # empty, or the header again where two exports were joined
         # Too few cells may be a cut-off file, and too many an unquoted separator in a value.
         if any(cells[len(names) :]) or any(names[len(cells) :]):

@@ -1,11 +1,11 @@
 """Walks over a slide tile by tile, so that memory does not grow with its size."""
 
 import math
-import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 
+import cv2
 import numpy as np
 from PIL import Image
 
@@ -39,7 +39,7 @@ def find_nuclei(slide: Slide, progress: Progress | None = None) -> Nuclei:
 
     corners = list(product(range(0, extent[1], TILE_PX), range(0, extent[0], TILE_PX)))
     tiles = []
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    with ThreadPoolExecutor(cv2.getNumberOfCPUs()) as pool:  # heeds a container's limit
         for tile in pool.map(in_tile, corners):
             tiles.append(tile)
             if progress:

@@ -19,7 +19,9 @@ from nomogram.recipe import Effort, fit_model
 
 def cohort(data: Path, name: str) -> list[Record]:
     """One of the study's tables, without the patients outside the population."""
-    records = read_records(data / "cohort" / f"{name}.csv", features=True, outcomes=True)
+    records = read_records(
+        data / "cohort" / f"{name}.csv", features=ecorad.FEATURE_NAMES, outcomes=True
+    )
     return [record for record in records if not population.exclusions(record)]
 
 

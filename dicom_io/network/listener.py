@@ -72,7 +72,7 @@ def listen(
     handlers = [
         (evt.EVT_REQUESTED, _check_caller, [allowed]),
         (evt.EVT_C_STORE, _store, [keep]),
-        (evt.EVT_CONN_CLOSE, _discard_partial_file),
+        (evt.EVT_CONN_CLOSE, _tidy_up),
     ]
     entity.start_server(address, block=False, evt_handlers=handlers)  # type: ignore[arg-type]
     try:
@@ -120,8 +120,11 @@ def _status(code: int, comment: str = "") -> Dataset:
     return status
 
 
-def _discard_partial_file(event: Event) -> None:
-    """pynetdicom leaves the file behind when a sender breaks off in the middle of it."""
+def _tidy_up(event: Event) -> None:
+    """Release what pynetdicom keeps when a caller hangs up early."""
+    if event.assoc.requestor.primitive is None:
+        # A port probe. Its thread would wait 30 s for a request, and count as an association.
+        event.assoc.dul.to_user_queue.put(None)  # type: ignore[arg-type]
     partial = getattr(event.assoc.dimse.message, "_data_set_path", None)
     if partial:
         partial.unlink(missing_ok=True)

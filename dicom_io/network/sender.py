@@ -25,7 +25,7 @@ def send(path: Path, peer: Peer, ae_title: str) -> None:
     entity = AE(ae_title)
     entity.connection_timeout = CONNECT_TIMEOUT_S
     own = dataset.file_meta.TransferSyntaxUID
-    fallback = [] if own.is_compressed else [uid.ImplicitVRLittleEndian]
+    fallback = [uid.ImplicitVRLittleEndian] if own == uid.ExplicitVRLittleEndian else []
     entity.add_requested_context(dataset.SOPClassUID, [own, *fallback])
     try:
         association = entity.associate(peer.host, peer.port or 104, ae_title=peer.ae_title)

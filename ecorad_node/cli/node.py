@@ -1,5 +1,6 @@
 """Commands that run the node, or act on its data folder whether it is running or not."""
 
+import os
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -30,6 +31,8 @@ def serve(
     from ecorad_node.service.server import serve
 
     serve(data, settings)
+    # A normal exit would wait for a slide that is half read. DBOS resumes it at the next start.
+    os._exit(0)
 
 
 def import_clinical(

@@ -66,7 +66,9 @@ def predict(
     from ecorad_node.settings import load_settings
 
     loaded, limits = nomogram.load_model(model), load_settings(config).risk_limits
-    records = nomogram.read_records(table, features=True)
+    records = nomogram.read_records(
+        table, features=loaded.signature.features if loaded.signature else ()
+    )
     writer = csv.DictWriter(sys.stdout, COLUMNS, lineterminator="\n")
     writer.writeheader()
     for record in records:

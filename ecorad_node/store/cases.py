@@ -58,8 +58,11 @@ def claim_jobs(db: Connection, most: int) -> dict[str, int]:
 
 
 def finish_job(db: Connection, job: str, failure: Sequence[str] = ()) -> None:
-    changes = {"state": FAILED, "detail": list(failure)} if failure else {}
-    db.execute(cases.update().where(cases.c.job == job).values(job=None, **changes))
+    update = cases.update().where(cases.c.job == job)
+    if failure:
+        failed = {"state": FAILED, "detail": list(failure), "assessed_revision": cases.c.revision}
+        db.execute(update.where(cases.c.due_at.is_(None)).values(**failed))
+    db.execute(update.values(job=None))
 
 
 def retry_failed(db: Connection) -> None:

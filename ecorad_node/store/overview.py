@@ -47,7 +47,7 @@ def summarise(folder: Folder) -> list[CaseSummary]:
     found = []
     for case in all_cases:
         report = newest.get(case.id)
-        busy = case.revision != case.assessed_revision and case.state != "failed"
+        busy = case.revision != case.assessed_revision
         found.append(
             CaseSummary(
                 case=case.id,

@@ -1,12 +1,14 @@
 import errno
+import socket
 import tempfile
+import time
 from contextlib import ExitStack
 
 import pytest
 from pydicom import dcmread
 from pynetdicom import AE, _config
 
-from dicom_io.network.listener import listen
+from dicom_io.network.listener import MOST_ASSOCIATIONS, listen
 from dicom_io.network.peers import Peer
 from dicom_io.network.sender import NotStoredError, SendError, send
 from ecorad_node.demo.run import HOST, free_port
@@ -98,3 +100,13 @@ def test_a_full_disk_is_out_of_resources_and_never_success(listener, synthetic):
 def test_a_bad_address_is_refused(text):
     with pytest.raises(ValueError, match="not an address"):
         Peer.parse(text)
+
+
+def test_port_probes_do_not_use_up_the_associations(listener, synthetic):
+    kept = []
+    address = listener(kept.append)
+    for _ in range(2 * MOST_ASSOCIATIONS):
+        socket.create_connection((HOST, address.port)).close()
+        time.sleep(0.02)
+    send(synthetic / "ct/00.dcm", address, "PACS")
+    assert len(kept) == 1

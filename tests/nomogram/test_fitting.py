@@ -33,7 +33,9 @@ def simulated(n, p, tied):
 
 @pytest.fixture(scope="module")
 def training(data):
-    return arrays(read_records(data / "cohort/training.csv", features=True, outcomes=True))
+    return arrays(
+        read_records(data / "cohort/training.csv", features=ecorad.FEATURE_NAMES, outcomes=True)
+    )
 
 
 def assert_path_is_glmnets(x, months, died):

@@ -21,7 +21,7 @@ def record(tmp_path_factory):
     def read(**cells):
         cells = {"patient_id": "A", "t_stage": "pT3", "n_stage": "pN1", "age": "60"} | cells
         path.write_text(f"{','.join(cells)}\n{','.join(cells.values())}\n")
-        return replace(read_records(path, features=True)[0], features=K)
+        return replace(read_records(path, features=ecorad.FEATURE_NAMES)[0], features=K)
 
     return read
 
@@ -45,6 +45,8 @@ def record(tmp_path_factory):
         ({"n_stage": "pNx"}, "not assessed"),
         ({"t_stage": "pT3(m)"}, "several primary"),
         ({"neoadjuvant": "Yes"}, "neoadjuvant"),
+        ({"Neo-Adjuvant": "CRT"}, "neoadjuvant"),
+        ({"MSTAGE": "1"}, "metastasis"),
         ({"exclusion": "Lynch syndrome"}, "Lynch"),
         ({"site": "stomach"}, "outside the colon"),
         ({"site": "C18.1"}, "outside the colon"),
