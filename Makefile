@@ -10,6 +10,7 @@ setup: .venv/.installed
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed.")'
 	$(PYTHON) -m venv .venv
 	$(PIP) --constraint requirements.lock --editable '.[test,lint]'
+	$(BIN)/python -c 'import ecorad; ecorad.load_kernels()'
 	touch $@
 
 demo: setup

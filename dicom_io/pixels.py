@@ -8,13 +8,14 @@ from pydicom import Dataset, uid
 from pydicom.pixels import pixel_array
 
 from dicom_io.attributes import text
+from dicom_io.lossless_jpeg import LIBJPEG_TURBO
 
 MOST_FRAME_PIXELS = 4096 * 4096
 
 # Named, because what pydicom picks by itself depends on what else is installed.
 PLUGINS = {
-    uid.JPEGLossless: "gdcm",
-    uid.JPEGLosslessSV1: "gdcm",
+    uid.JPEGLossless: LIBJPEG_TURBO,
+    uid.JPEGLosslessSV1: LIBJPEG_TURBO,
     uid.JPEGLSLossless: "pyjpegls",
     uid.JPEGLSNearLossless: "pyjpegls",
     uid.JPEG2000Lossless: "pylibjpeg",

@@ -62,6 +62,17 @@ class Contours:
     def points(self) -> Floats:
         return np.vstack(self.polygons)
 
+    def snapped(self, normal: Floats, heights_mm: Floats) -> "Contours":
+        """Move each polygon that is within a tenth of a step of a slice onto it."""
+        reach = np.diff(heights_mm).min() / 10 if len(heights_mm) > 1 else 0
+        moved = []
+        for polygon in self.polygons:
+            levels = polygon @ normal
+            offsets = heights_mm[np.abs(heights_mm - levels[0]).argmin()] - levels
+            near = np.abs(offsets).max() <= reach
+            moved.append(polygon + np.outer(offsets, normal) if near else polygon)
+        return Contours(tuple(moved))
+
     def draw(self, grid: Grid, origin: Floats) -> Mask:
         """Mark the pixels whose centres lie inside an odd number of the slice's polygons."""
         width, height = grid.size

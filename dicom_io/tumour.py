@@ -104,6 +104,8 @@ def place_segment(segment: Segment, ct: Sequence[Instance]) -> Tumour:
 def place(shape: Shape, name: str, volume: Volume, drawn_on: Collection[str] = ()) -> Tumour:
     """Draw a shape, which messages call `name`, on a volume by position alone."""
     grid, heights = volume.grid, volume.heights_mm
+    if isinstance(shape, Contours):
+        shape = shape.snapped(grid.normal, heights)
     levels = shape.points @ grid.normal
     nearest = np.searchsorted((heights[1:] + heights[:-1]) / 2, levels)
     on_slices = np.abs(levels - heights[nearest]) <= SAME_PLANE_MM

@@ -1,5 +1,6 @@
 """Compares two files that carry the same instance UID."""
 
+from collections.abc import Iterable
 from enum import Enum, auto
 from itertools import zip_longest
 
@@ -9,7 +10,7 @@ from pydicom.encaps import generate_frames
 from pydicom.pixels import iter_pixels
 
 from dicom_io.attributes import frame_count, items
-from dicom_io.errors import reading
+from dicom_io.errors import DicomError, reading
 from dicom_io.instances import Instance
 from dicom_io.pixels import PLUGINS
 
@@ -43,6 +44,16 @@ def difference(first: Instance, second: Instance) -> Difference:
         if _contours(a) != _contours(b) or not _same_pixels(a, b):
             return Difference.PIXELS
         return Difference.NONE if _content(a) == _content(b) else Difference.HEADER
+
+
+def distinct(instances: Iterable[Instance]) -> list[Instance]:
+    """Drop repeats. Files in a folder have no order of arrival, so two that differ are refused."""
+    seen: dict[str, Instance] = {}
+    for instance in instances:
+        first = seen.setdefault(instance.uid, instance)
+        if first is not instance and difference(first, instance) is not Difference.NONE:
+            raise DicomError(f"{first.name} and {instance.name} share a UID, but they differ.")
+    return list(seen.values())
 
 
 def _contours(dataset: Dataset) -> list[object]:

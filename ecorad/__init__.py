@@ -1,7 +1,15 @@
 """EcoRad features: how many Gaussian clusters the small squares of a tumour fall into."""
 
 from ecorad.definitions import DEFINITION, FEATURE_NAMES, FeatureError, Features
-from ecorad.features import extract_arrays
+from ecorad.features import extract_arrays, load_kernels
 from ecorad.images import extract
 
-__all__ = ["DEFINITION", "FEATURE_NAMES", "FeatureError", "Features", "extract", "extract_arrays"]
+__all__ = [
+    "DEFINITION",
+    "FEATURE_NAMES",
+    "FeatureError",
+    "Features",
+    "extract",
+    "extract_arrays",
+    "load_kernels",
+]

@@ -62,6 +62,12 @@ def extract_arrays(
     return features
 
 
+def load_kernels() -> None:
+    """Compile the kernels, or load them from the cache, ahead of the first measurement."""
+    texture = np.arange(1.0, 82).reshape(1, 9, 9) ** 2 % 17 + 1
+    choose_k(measure_squares(filtered(texture, 1.0), texture > 0, 4, 0, 0).ravel())
+
+
 def _shifts(size: int, placements: int | None) -> list[tuple[int, int]]:
     if size not in SIZES:
         raise FeatureError(f"A square's size must be from {SIZES[0]} to {SIZES[-1]}, not {size}.")

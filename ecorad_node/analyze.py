@@ -10,7 +10,7 @@ from pathlib import Path
 
 from dicom_io.errors import DicomError
 from dicom_io.instances import Instance, Role, find_instances, read_instance
-from dicom_io.versions import Difference, difference
+from dicom_io.versions import distinct
 from ecorad_node.errors import NodeError
 from ecorad_node.files import move_durably, write_durably
 from ecorad_node.pipeline import Case, assess
@@ -56,16 +56,11 @@ def analyze(
 
 
 def _by_patient(found: Iterable[Instance]) -> dict[tuple[str, str], list[Instance]]:
-    seen: dict[str, Instance] = {}
     patients = defaultdict(list)
-    for instance in (each for each in found if each.role is not Role.OTHER):
+    for instance in distinct(each for each in found if each.role is not Role.OTHER):
         if not instance.patient.id:
             raise DicomError(f"{instance.name}: it has no PatientID.")
-        first = seen.setdefault(instance.uid, instance)
-        if first is instance:
-            patients[instance.patient.id, instance.patient.issuer].append(instance)
-        elif difference(first, instance) is not Difference.NONE:
-            raise DicomError(f"{first.name} and {instance.name} share a UID, but they differ.")
+        patients[instance.patient.id, instance.patient.issuer].append(instance)
     return patients
 
 

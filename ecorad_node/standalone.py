@@ -14,6 +14,7 @@ from dicom_io.instances import Instance, Role, find_instances, looks_like_dicom
 from dicom_io.outlines import Segment, read_segments
 from dicom_io.slides import find_scans, open_level
 from dicom_io.tumour import Tumour, place, place_segment
+from dicom_io.versions import distinct
 from dicom_io.volume_files import is_volume_file, read_mask_file, read_volume_file
 from ecorad_node.errors import HoldError, NodeError
 from ecorad_node.rules.segment import labels, pick_tumour
@@ -45,7 +46,7 @@ def _ct_images(path: Path) -> list[Instance]:
     axial = [each for each in found if not is_localizer(each.header)]
     if not axial:
         raise DicomError(f"{path}: there is no CT here.")
-    return list({(each.uid, each.digest): each for each in axial}.values())
+    return distinct(axial)
 
 
 def _segment(path: Path, wanted: str | None) -> Segment:
@@ -78,7 +79,7 @@ def open_slide(path: Path, spacing_um: float | None = None) -> Iterator[tuple[Sl
         with pathology.open_file(path, spacing_um) as slide:
             yield slide, None
         return
-    scans = find_scans(each for each in find_instances([path]) if each.role is Role.SLIDE)
+    scans = find_scans(distinct(x for x in find_instances([path]) if x.role is Role.SLIDE))
     if len(scans) != 1:
         raise DicomError(f"{path}: it holds {len(scans)} DICOM slides, and one is needed.")
     level = replace(scans[0].level(pathology.COARSEST_UM, spacing_um), name=str(path))

@@ -26,6 +26,8 @@ MOST_ASSOCIATIONS = 32
 PDU_BYTES = 2**20
 SUCCESS, OUT_OF_RESOURCES, CANNOT_UNDERSTAND = 0x0000, 0xA700, 0xC000
 
+# In order of preference, so that no sender is made to degrade a CT. For slides the compressed
+# ones go first, so that none is made to inflate gigabytes.
 LOSSLESS = [
     uid.ExplicitVRLittleEndian,
     uid.ImplicitVRLittleEndian,
@@ -64,11 +66,10 @@ def listen(
     for sop_class in {str(cx.abstract_syntax) for cx in AllStoragePresentationContexts} | set(
         ROLES
     ):
-        # Given a choice, never make a sender inflate a slide or degrade a CT.
-        order = LOSSY + LOSSLESS[::-1] if ROLES.get(sop_class) is Role.SLIDE else LOSSLESS + LOSSY
-        entity.add_supported_context(
-            sop_class, list(dict.fromkeys(order + uid.AllTransferSyntaxes))
-        )
+        order = list(dict.fromkeys(LOSSLESS + LOSSY + uid.AllTransferSyntaxes))
+        if ROLES.get(sop_class) is Role.SLIDE:
+            order.sort(key=lambda syntax: not syntax.is_compressed)
+        entity.add_supported_context(sop_class, order)
     handlers = [
         (evt.EVT_REQUESTED, _check_caller, [allowed]),
         (evt.EVT_C_STORE, _store, [keep]),

@@ -1,5 +1,7 @@
 """The `ecorad` command. Each subcommand loads its own libraries, so that the others start fast."""
 
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -52,6 +54,9 @@ def options(
 def main() -> None:
     # The matrices here are small, and OpenBLAS's idle threads would compete with our own.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Large libraries make many lasting objects. Sweeping them would be a fifth of a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     warnings.filterwarnings("ignore", module="(pydicom|highdicom|wsidicom)")
     try:
         app(prog_name="ecorad")

@@ -3,7 +3,7 @@
 import csv
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -26,20 +26,28 @@ def ct(
     as_json: AsJson = False,
 ) -> None:
     """Measure a tumour's 45 K values."""
-    import ecorad
-    from ecorad.definitions import MEASURES, SIGMAS
-    from ecorad_node.standalone import open_tumour
+    from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+    from multiprocessing import get_context
 
-    tumour = open_tumour(image, outline, segment)
+    # Loading Numba takes as long as reading the files, so each gets a core. A decoder that
+    # aborts on a damaged file then takes only the child with it.
+    with ProcessPoolExecutor(1, get_context("fork")) as child:
+        reading = child.submit(_read_tumour, image, outline, segment)
+        import ecorad
+        from ecorad.definitions import MEASURES, SIGMAS
+
+        ecorad.load_kernels()
+        try:
+            arrays, volume_ml = reading.result()
+        except BrokenProcessPool:
+            raise NodeError(f"{image}: it is damaged, and its decoder crashed.") from None
     try:
-        features = ecorad.extract_arrays(
-            tumour.hounsfield(), tumour.mask, tumour.axes_lps, placements=placements
-        )
+        features = ecorad.extract_arrays(*arrays, placements=placements)
     except ecorad.FeatureError as error:
         raise NodeError(f"{outline}: {error}") from error
     facts = {
         "mask_voxels": features.mask_voxels,
-        "volume_ml": round(tumour.volume_ml, 3),
+        "volume_ml": round(volume_ml, 3),
         "squares": features.squares,
         "placements": len(features.placements),
         "definition": ecorad.DEFINITION,
@@ -51,6 +59,15 @@ def ct(
     say(f"{'K at σ':12}" + "".join(f"{sigma:>7}" for sigma in SIGMAS))
     for measure in MEASURES:
         say(f"{measure:12}" + "".join(f"{features.k[f'k_{measure}_{s}']:7.2f}" for s in SIGMAS))
+
+
+def _read_tumour(
+    image: Path, outline: Path, segment: str | None
+) -> tuple[tuple[Any, Any, Any], float]:
+    from ecorad_node.standalone import open_tumour
+
+    tumour = open_tumour(image, outline, segment)
+    return (tumour.hounsfield(), tumour.mask, tumour.axes_lps), tumour.volume_ml
 
 
 def slide(

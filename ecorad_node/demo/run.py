@@ -70,7 +70,7 @@ def run_demo(out: Path, say: Callable[[str], None]) -> None:
         say(f"Sending {len(images)} images to {node}. Reports go to {archive}.")
         for image in images:
             send(image, node, archive.ae_title)
-        say("Waiting for the report. The first run also compiles the CT kernels.")
+        say("Waiting for the report.")
         path, report = _fused_report(received, folder / "node.log")
     say("")
     say(f"{report.SeriesDescription} for {report.PatientName} ({report.PatientID})")

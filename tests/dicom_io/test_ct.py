@@ -1,5 +1,6 @@
 import random
 import shutil
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from dicom_io.outlines import read_segments
 from dicom_io.tumour import place_segment
 from dicom_io.volume_files import read_volume_file
 from tests.support.dicom import altered, box, instances, structure_set
+from tests.support.tools import run, tool
 
 LOSSY = ("4.91", "4.81", "4.55", "4.50", "4.51", "4.53")
 
@@ -38,6 +40,30 @@ def test_every_lossless_syntax_gives_the_same_values_and_every_lossy_one_is_refu
                 plane.read()
         else:
             np.testing.assert_array_equal(plane.read(), expected, err_msg=file.name)
+
+
+@pytest.mark.parametrize("predictor", range(1, 8))
+@pytest.mark.parametrize(("bits", "kind"), [(16, "i2"), (16, "u2"), (12, "i2"), (12, "u2")])
+def test_lossless_jpeg_from_dcmtk_keeps_every_value(synthetic, tmp_path, predictor, bits, kind):
+    low = -(2 ** (bits - 1)) if kind == "i2" else 0
+    stored = np.random.default_rng(bits).integers(low, low + 2**bits, (40, 50)).astype(kind)
+    stored[0, :4] = low, low + 2 ** (bits - 1), low, low + 2**bits - 1  # the largest steps
+    ct_slice = dcmread(synthetic / "ct/00.dcm")
+    ct_slice.set_pixel_data(stored, "MONOCHROME2", bits)
+    ct_slice.save_as(tmp_path / "raw.dcm")
+    run(tool("dcmcjpeg"), "+el", "+sv", predictor, tmp_path / "raw.dcm", tmp_path / "jpeg.dcm")
+    np.testing.assert_array_equal(volume(tmp_path / "jpeg.dcm").slices[0].read(), stored - 1024.0)
+
+
+@pytest.mark.parametrize(("offset", "value"), [(11, 18), (33, 148), (34, 213), (26, 1)])
+def test_a_damaged_jpeg_header_does_not_abort_the_process(data, tmp_path, offset, value):
+    (source,) = (data / "ct/transfer-syntaxes").glob("*.4.70.dcm")
+    content = bytearray(source.read_bytes())
+    content[content.index(b"\xff\xd8\xff") + offset] = value
+    (tmp_path / "bad.dcm").write_bytes(content)
+    with suppress(DicomError):
+        found = volume(tmp_path / "bad.dcm").slices[0].read()
+        np.testing.assert_array_equal(found, volume(source).slices[0].read())
 
 
 def test_a_tilted_gantry_keeps_each_slices_own_origin_and_drops_the_localizer(data):

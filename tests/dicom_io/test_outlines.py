@@ -79,6 +79,13 @@ def test_a_contour_within_another_is_a_hole(synthetic, tmp_path):
     assert tumour.mask.sum(axis=(1, 2)).tolist() == [20**2 - 10**2] * 3
 
 
+def test_contours_with_rounded_heights_fall_on_their_slices(synthetic, tmp_path):
+    rounded = {("GTV", "GTV"): box(0, 0, 14, heights=(15.2, 17.3))}
+    outline = structure_set(synthetic / "ct", tmp_path / "rt.dcm", rounded)
+    tumour = place_segment(read_segments(outline)[0], instances(synthetic / "ct"))
+    assert [each.origin[2] for each in tumour.slices] == [15, 17.5]
+
+
 def test_contours_between_the_slices_are_not_of_this_scan(synthetic, tmp_path):
     elsewhere = {("GTV", "GTV"): box(0, 0, 14, heights=(16.0, 18.5))}
     outline = structure_set(synthetic / "ct", tmp_path / "rt.dcm", elsewhere)

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.support.dicom import altered, chain, numbers, texts
+from tests.support.dicom import altered, chain, new_uids, numbers, texts
 from tests.support.servers import Archive, Node, http
 from tests.support.tools import ecorad, wait_for
 
@@ -91,6 +91,19 @@ def test_kill_9_and_a_restart_give_one_report(
         assert node.settle()[0].reports == 1
     (report,) = archive.reports
     assert {"EcoRad signature", "Exploratory survival at 3 years"} <= set(numbers(report))
+
+
+def test_a_stop_does_not_wait_for_a_running_case(tmp_path, archive, synthetic, slide):
+    with Node(tmp_path, [archive.address], "quiet_s = 2") as node:
+        import_clinical(node, synthetic)
+        for number in range(16):
+            glass = {"ContainerIdentifier": str(number), **new_uids()}
+            node.send(altered(slide, tmp_path / "slide.dcm", **glass))
+        wait_for(lambda: list(node.data.glob("features/*/*.json")))
+    assert node.cases()[0].state == "running"
+    with node:
+        node.settle()
+    assert len(archive.reports) == 1
 
 
 def test_a_resent_instance_is_a_correction_or_is_quarantined(node, archive, ct, outline, tmp_path):
