@@ -12,7 +12,7 @@ from dicom_io.geometry import Grid
 from dicom_io.instances import read_instance
 from dicom_io.outlines import read_segments
 from dicom_io.shapes import Contours
-from dicom_io.tumour import place_segment
+from dicom_io.tumour import place_segment, series_of
 from ecorad_node.standalone import open_tumour
 from tests.support.dicom import box, instances, structure_set
 
@@ -63,13 +63,16 @@ def test_a_structure_without_contours_is_not_listed(data):
     assert "Areola" not in names
 
 
-@pytest.mark.parametrize("name", ["rt.dcm", "non_existent_reference_rt.dcm"])
-def test_contours_with_broken_references_are_placed_by_position(data, name):
+def test_contours_with_broken_references_find_their_series_and_are_placed_by_position(data):
     folder = data / "ct/rtstruct-oddities/mock_data"
-    segment = read_segments(read_instance(folder / name))[0]
     ct = instances(folder / "ct_1.dcm", folder / "ct_2.dcm")
-    tumour = place_segment(segment, ct)
-    assert {x.origin[2] for x in tumour.slices} == set(segment.shape.points[:, 2].round())
+    (invented_frame,) = read_segments(read_instance(folder / "rt.dcm"))
+    assert [each.origin[2] for each in place_segment(invented_frame, ct).slices] == [60]
+    for name in ("invalid_reference_rt.dcm", "non_existent_reference_rt.dcm"):
+        segment = read_segments(read_instance(folder / name))[0]
+        assert series_of(segment, ct) == ct
+        with pytest.raises(IncompleteError, match="lacks slices"):  # it spans three, of two
+            place_segment(segment, ct)
 
 
 def test_a_contour_within_another_is_a_hole(synthetic, tmp_path):
