@@ -37,7 +37,7 @@ class _Level:
 def open_file(path: Path, spacing_um: float | None = None) -> Iterator[_Level]:
     """Open the coarsest level that shows nuclei. `spacing_um` overrides the file's own."""
     try:
-        source = openslide.open_slide(path)
+        source = _open(path)
     except (openslide.OpenSlideError, OSError, Image.DecompressionBombError) as error:
         raise SlideError(f"{path}: it cannot be opened as a slide or picture ({error}).") from error
     with source:
@@ -50,6 +50,16 @@ def open_file(path: Path, spacing_um: float | None = None) -> Iterator[_Level]:
         level = max(fine, default=0)
         spacing = (width_um * scales[level], height_um * scales[level])
         yield _Level(str(path), source.level_dimensions[level], spacing, source, level)
+
+
+def _open(path: Path) -> openslide.AbstractSlide:
+    if openslide.OpenSlide.detect_format(path):
+        return openslide.OpenSlide(path)
+    with Image.open(path) as picture:
+        if picture.mode not in ("RGB", "RGBA", "P", "CMYK", "YCbCr"):
+            raise SlideError(f"{path}: it is not a colour picture.")
+        # Decoded now, since Pillow's lazy decoding goes wrong when two threads set it off.
+        return openslide.ImageSlide(picture.convert("RGBA"))
 
 
 def _recorded_spacing(path: Path, source: openslide.AbstractSlide) -> tuple[float, float]:

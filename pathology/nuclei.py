@@ -18,7 +18,9 @@ SPACING_UM = 0.5
 STRIDE_PX = 16
 
 # Chosen on held-out training tiles by `python -m training.nuclei.score --choose`.
-CENTRE_THRESHOLD = 0.25
+CENTRE_THRESHOLD = 0.2
+CENTRE_BLUR_PX = 1.75
+
 CENTRE_WINDOW_PX = 7
 
 
@@ -52,9 +54,12 @@ class Maps:
     foreground: NDArray[np.float32]
     label: NDArray[np.float32]
 
-    def nuclei(self, threshold: float = CENTRE_THRESHOLD, window: int = CENTRE_WINDOW_PX) -> Nuclei:
+    def nuclei(
+        self, threshold: float = CENTRE_THRESHOLD, blur_px: float = CENTRE_BLUR_PX
+    ) -> Nuclei:
         """Read a nucleus at each peak of the centre map."""
-        heat = cv2.GaussianBlur(self.centre, (5, 5), 1.0)
+        heat = cv2.GaussianBlur(self.centre, (0, 0), blur_px)
+        window = CENTRE_WINDOW_PX
         highest = cv2.dilate(heat, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (window, window)))
         y, x = np.nonzero((heat == highest) & (heat > np.log(threshold / (1 - threshold))))
         label = self.label[:, y // 2, x // 2]

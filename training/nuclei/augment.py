@@ -129,15 +129,21 @@ def _rescan(rgb: Tensor) -> Tensor:
     return torch.where(_chance(rgb, 0.5), _compress(rgb), rgb).clamp(0, 1)
 
 
-def random_view(smooth: Tensor, sharp: Tensor, chosen: list[int], side: int) -> Batch:
-    """Cut one view `side` pixels wide from the `tiles.planes` of each chosen tile."""
+def random_view(
+    smooth: Tensor, sharp: Tensor, chosen: list[int], side: int, plain_share: float
+) -> Batch:
+    """Cut one view `side` pixels wide from the `tiles.planes` of each chosen tile.
+
+    `plain_share` of the views keep their own colours.
+    """
     smooth, sharp = _crop(smooth, sharp, chosen, side)
     rgb, centre, foreground, edge = smooth.split([3, 1, 1, 1], 1)
     number, kind = sharp.split(1, 1)
-    ihc = _chance(rgb, IHC_SHARE)
+    plain = _chance(rgb, plain_share) if plain_share else torch.tensor(False)
+    ihc = _chance(rgb, IHC_SHARE) & ~plain
     dab, marked = _membranes(edge, number, kind)
     return Batch(
-        rgb=_rescan(_restain(rgb, dab, ihc)),
+        rgb=torch.where(plain, rgb, _rescan(_restain(rgb, dab, ihc))),
         centre=centre,
         foreground=foreground,
         kind=torch.where(edge < 1, kind, UNLABELLED).long(),

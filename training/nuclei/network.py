@@ -4,6 +4,7 @@ import copy
 from itertools import pairwise
 from pathlib import Path
 
+import onnx
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -46,6 +47,24 @@ class NucleiNet(nn.Module):
         for narrow, block, skip in zip(self.narrow, self.up, skips[-2::-1], strict=True):
             x = block(F.interpolate(narrow(x), scale_factor=2.0) + skip)
         return F.pixel_shuffle(self.shape_head(x), 2), self.label_head(x)
+
+
+def load(path: Path) -> NucleiNet:
+    """Read an exported network, whose batch normalisation is folded into its convolutions."""
+    network = NucleiNet()
+    for layer in network.modules():
+        if isinstance(layer, nn.Sequential) and isinstance(layer[0], nn.Conv2d):
+            layer[1] = nn.Identity()
+    rising = [x for pair in zip(network.narrow, network.up, strict=True) for x in pair]
+    in_order = [network.down, network.context, *rising, network.shape_head, network.label_head]
+    convolutions = [x for part in in_order for x in part.modules() if isinstance(x, nn.Conv2d)]
+    graph = onnx.load(path).graph
+    arrays = {each.name: onnx.numpy_helper.to_array(each) for each in graph.initializer}
+    nodes = [node for node in graph.node if node.op_type == "Conv"]
+    for convolution, node in zip(convolutions, nodes, strict=True):
+        weight, bias = (nn.Parameter(torch.tensor(arrays[name])) for name in node.input[1:])
+        convolution.weight, convolution.bias = weight, bias
+    return network
 
 
 def export(network: nn.Module, path: Path) -> None:

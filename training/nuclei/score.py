@@ -88,9 +88,9 @@ def main() -> None:
     if not options.choose:
         print(_line(f_scores(labelled, [each.nuclei() for each in maps])))
         return
-    for threshold, window in product((0.15, 0.2, 0.25, 0.3, 0.35), (5, 7, 9, 11)):
-        found = [each.nuclei(threshold, window) for each in maps]
-        print(f"threshold {threshold}, window {window}: {_line(f_scores(labelled, found))}")
+    for threshold, blur_px in product((0.15, 0.2, 0.25, 0.3), (1, 1.5, 1.75, 2)):
+        found = [each.nuclei(threshold, blur_px) for each in maps]
+        print(f"threshold {threshold}, blur {blur_px}: {_line(f_scores(labelled, found))}")
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from training.nuclei import tiles
 from training.nuclei.augment import Batch, random_view
-from training.nuclei.network import KIND_COUNT, NucleiNet, export
+from training.nuclei.network import KIND_COUNT, NucleiNet, export, load
 
 COLON_SHARE = 0.75
 # By label, from tumour to unlabelled. Rare kinds weigh more.
@@ -34,7 +34,9 @@ def loss(shape: Tensor, label: Tensor, batch: Batch, outlined: Tensor) -> Tensor
     return 8 * centre + 1.5 * foreground + 0.5 * kind + 0.5 * dab
 
 
-def train(labelled: list[tiles.Tile], steps: int, batch_size: int, side: int) -> torch.nn.Module:
+def train(
+    labelled: list[tiles.Tile], steps: int, batch_size: int, side: int, start: Path | None
+) -> torch.nn.Module:
     """Return the running average of the weights. A GPU is used when there is one."""
     torch.manual_seed(0)
     gpu = torch.cuda.is_available()
@@ -52,14 +54,15 @@ def train(labelled: list[tiles.Tile], steps: int, batch_size: int, side: int) ->
 
     odds = odds.cpu()  # drawing on the GPU would make each step wait for the last
 
-    network = NucleiNet().to(device, memory_format=torch.channels_last)
+    network = (load(start) if start else NucleiNet()).to(device, memory_format=torch.channels_last)
     average = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(0.995), use_buffers=True)
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=gpu)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 4e-3, steps, pct_start=0.05)
+    rate, plain_share = (6e-4, 0.4) if start else (4e-3, 0)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, steps, pct_start=0.05)
     started = time.monotonic()
     for step in range(steps):
         chosen = torch.multinomial(odds, batch_size, replacement=True)
-        batch = random_view(smooth, sharp, chosen.tolist(), side)
+        batch = random_view(smooth, sharp, chosen.tolist(), side, plain_share)
         with torch.autocast(device, torch.bfloat16, enabled=gpu):
             shape, label = network(batch.rgb.contiguous(memory_format=torch.channels_last))
         total = loss(shape.float(), label.float(), batch, outlined[chosen].view(-1, 1, 1, 1))
@@ -87,11 +90,14 @@ def main() -> None:
     parser.add_argument(
         "--hold-out", action="store_true", help="keep tiles for choosing thresholds"
     )
+    parser.add_argument("--start", type=Path, help="a trained network to refine")
     options = parser.parse_args()
     labelled = tiles.consep(options.data, "train") + tiles.breast(options.data)
     if options.hold_out:
         labelled = [tile for tile in labelled if tile.name not in tiles.HELD_OUT]
-    export(train(labelled, options.steps, options.batch_size, options.side), options.out)
+    export(
+        train(labelled, options.steps, options.batch_size, options.side, options.start), options.out
+    )
 
 
 if __name__ == "__main__":
