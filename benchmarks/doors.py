@@ -4,6 +4,7 @@ The node is set beside `ecorad analyze`, and its intake beside DCMTK's storescp.
 """
 
 import argparse
+import os
 import shutil
 import subprocess
 import sys
@@ -81,6 +82,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     data = parser.parse_args().data
+    os.environ["TCP_NODELAY"] = "1"  # or DCMTK idles for 40 ms after each image
     with tempfile.TemporaryDirectory() as scratch:
         for repeats in (3, 10):
             area_mm2 = large_slide(Path(scratch, "slide.dcm"), repeats)
