@@ -75,7 +75,7 @@ def morisita(squares: Iterable[Square]) -> Morisita:
         return Morisita(None, None, None, n, tumour, immune, (reason,))
     random = np.random.default_rng(0)
     samples = (counts[random.integers(n, size=n)] for _ in range(RESAMPLES))
-    resampled = np.array([_index(each) for each in samples if each.any(axis=0).all()])
+    resampled = np.array([horn_index(each) for each in samples if each.any(axis=0).all()])
     low, high = np.quantile(resampled, [0.025, 0.975]).tolist()
     notes = []
     if n < FEW_SQUARES:
@@ -85,10 +85,11 @@ def morisita(squares: Iterable[Square]) -> Morisita:
             f"The index rests on only {immune} immune nuclei, and is unsteady below {FEW_IMMUNE}."
         )
     share_high = float(np.mean(resampled > HIGH_ABOVE))
-    return Morisita(_index(counts), (low, high), share_high, n, tumour, immune, tuple(notes))
+    return Morisita(horn_index(counts), (low, high), share_high, n, tumour, immune, tuple(notes))
 
 
-def _index(counts: NDArray[np.int_]) -> float:
+def horn_index(counts: NDArray[np.int_]) -> float:
+    """The index of counts shaped (squares, 2): tumour, then immune."""
     tumour, immune = (counts / counts.sum(axis=0)).T
     return float(2 * (tumour @ immune) / (tumour @ tumour + immune @ immune))
 

@@ -16,12 +16,22 @@ from pathology.slide import Rgb
 NETWORK = Path(__file__).parent / "models" / "nuclei.onnx"
 SPACING_UM = 0.5
 STRIDE_PX = 16
+PEAK_WINDOW = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (7, 7))
 
-# Chosen on held-out training tiles by `python -m training.nuclei.score --choose`.
-CENTRE_THRESHOLD = 0.2
-CENTRE_BLUR_PX = 1.75
 
-CENTRE_WINDOW_PX = 7
+@dataclass(frozen=True)
+class Reading:
+    """How the network's maps become nuclei.
+
+    The defaults were chosen on held-out training tiles, by `training.nuclei.score --choose`.
+    """
+
+    centre_threshold: float = 0.2
+    centre_blur_px: float = 1.75
+    kind_blur_px: float = 1.0
+    # Undoes the weight that immune nuclei had in training. False ones within the tumour
+    # would raise the Morisita-Horn index.
+    immune_odds: float = 1 / 1.5
 
 
 class Kind(IntEnum):
@@ -54,19 +64,19 @@ class Maps:
     foreground: NDArray[np.float32]
     label: NDArray[np.float32]
 
-    def nuclei(
-        self, threshold: float = CENTRE_THRESHOLD, blur_px: float = CENTRE_BLUR_PX
-    ) -> Nuclei:
+    def nuclei(self, reading: Reading = Reading()) -> Nuclei:
         """Read a nucleus at each peak of the centre map."""
-        heat = cv2.GaussianBlur(self.centre, (0, 0), blur_px)
-        window = CENTRE_WINDOW_PX
-        highest = cv2.dilate(heat, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (window, window)))
-        y, x = np.nonzero((heat == highest) & (heat > np.log(threshold / (1 - threshold))))
-        label = self.label[:, y // 2, x // 2]
+        heat = cv2.GaussianBlur(self.centre, (0, 0), reading.centre_blur_px)
+        least = np.log(reading.centre_threshold / (1 - reading.centre_threshold))
+        y, x = np.nonzero((heat == cv2.dilate(heat, PEAK_WINDOW)) & (heat > least))
+        *kinds, dab = self.label
+        blurred = (cv2.GaussianBlur(each, (0, 0), reading.kind_blur_px) for each in kinds)
+        logits = np.array([each[y // 2, x // 2] for each in blurred])
+        logits[Kind.IMMUNE] += np.log(reading.immune_odds)
         return Nuclei(
             xy_um=(np.column_stack([x, y]) + 0.5) * SPACING_UM,
-            kind=label[: len(Kind)].argmax(axis=0).astype(np.uint8),
-            dab=label[len(Kind)] > 0,
+            kind=logits.argmax(axis=0).astype(np.uint8),
+            dab=dab[y // 2, x // 2] > 0,
         )
 
 

@@ -6,6 +6,7 @@ With --choose, try the detector's settings on the held-out training tiles instea
 import argparse
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -14,7 +15,8 @@ from PIL import Image
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
-from pathology.nuclei import NETWORK, Kind, Maps, Network, Nuclei
+from pathology.morisita import horn_index
+from pathology.nuclei import NETWORK, Kind, Maps, Network, Nuclei, Reading
 from training.nuclei import tiles
 
 TILE_SPACING_UM = 0.25
@@ -62,6 +64,17 @@ def f_scores(labelled: list[tiles.Tile], found: list[Nuclei]) -> dict[str, float
     return scores
 
 
+def index_error(labelled: list[tiles.Tile], found: list[Nuclei]) -> float:
+    """The found index less the labels', with each tile that holds tumour as one square."""
+
+    def index(kinds: list[NDArray[Any]]) -> float:
+        counts = np.array([np.bincount(each, minlength=len(Kind)) for each in kinds])
+        return horn_index(counts[:, [Kind.TUMOUR, Kind.IMMUNE]])
+
+    pairs = [(t, f) for t, f in zip(labelled, found, strict=True) if Kind.TUMOUR in t.kinds]
+    return index([f.kind for _, f in pairs]) - index([t.kinds for t, _ in pairs])
+
+
 def dice(tile: tiles.Tile, maps: Maps) -> float:
     found = cv2.resize(maps.foreground, None, fx=2, fy=2) > 0
     true = np.asarray(tile.ids) > 0
@@ -89,8 +102,12 @@ def main() -> None:
         print(_line(f_scores(labelled, [each.nuclei() for each in maps])))
         return
     for threshold, blur_px in product((0.15, 0.2, 0.25, 0.3), (1, 1.5, 1.75, 2)):
-        found = [each.nuclei(threshold, blur_px) for each in maps]
-        print(f"threshold {threshold}, blur {blur_px}: {_line(f_scores(labelled, found))}")
+        reading = Reading(centre_threshold=threshold, centre_blur_px=blur_px)
+        print(reading, _line(f_scores(labelled, [each.nuclei(reading) for each in maps])))
+    for odds, blur_px in product((1, 1 / 1.5), (0.1, 1)):
+        reading = Reading(kind_blur_px=blur_px, immune_odds=odds)
+        error = index_error(labelled, [each.nuclei(reading) for each in maps])
+        print(reading, f"index error {error:+.3f}")
 
 
 if __name__ == "__main__":
