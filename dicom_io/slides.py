@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -39,7 +40,7 @@ class Scan:
     def name(self) -> str:
         return self.instances[0].name
 
-    @property
+    @cached_property
     def specimen(self) -> Specimen:
         with reading(self.name):
             return read_specimen(self.instances[0].header)

@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from dicom_io.errors import DicomError
 from dicom_io.instances import Instance, Role, find_instances, read_instance
 from dicom_io.versions import distinct
 from ecorad_node.errors import NodeError
@@ -17,7 +16,7 @@ from ecorad_node.pipeline import Case, assess
 from ecorad_node.report import sentences
 from ecorad_node.report.chain import Current, next_report
 from ecorad_node.result import Outcome, State
-from ecorad_node.rules.identity import record_for, unmatched_note
+from ecorad_node.rules.identity import record_for, require_patient_id, unmatched_note
 from ecorad_node.settings import Settings
 from nomogram import Record, load_model
 
@@ -58,8 +57,7 @@ def analyze(
 def _by_patient(found: Iterable[Instance]) -> dict[tuple[str, str], list[Instance]]:
     patients = defaultdict(list)
     for instance in distinct(each for each in found if each.role is not Role.OTHER):
-        if not instance.patient.id:
-            raise DicomError(f"{instance.name}: it has no PatientID.")
+        require_patient_id(instance)
         patients[instance.patient.id, instance.patient.issuer].append(instance)
     return patients
 

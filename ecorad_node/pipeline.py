@@ -68,7 +68,7 @@ def assess(case: Case, model: Model, limits: RiskLimits, cache: Path | None = No
         *remarks.refused,
         *(ct.left_out if ct else ()),
         *(() if result else remarks.notes),
-        *(f"Waiting for: {each}" for each in remarks.waiting),
+        *(f"Waiting for: {each}" for each in dict.fromkeys(remarks.waiting)),
     ]
     state = State.REPORTED if result else State.WAITING
     return Outcome(state, tuple(detail), result, tuple(remarks.refused), remarks.slices_may_follow)

@@ -6,9 +6,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations
 
 from dicom_io.attributes import first_date
+from dicom_io.errors import DicomError
 from dicom_io.instances import Instance, Patient
 from ecorad_node.errors import HoldError
 from nomogram import Record
+
+
+def require_patient_id(instance: Instance) -> None:
+    """An input that belongs to nobody cannot join a case."""
+    if not instance.patient.id:
+        raise DicomError(f"{instance.name}: it has no PatientID.")
 
 
 def record_for(issuer: str, records: Sequence[Record], namesakes: int) -> Record | None:

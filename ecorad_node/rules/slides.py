@@ -59,7 +59,7 @@ def _examine(scan: Scan, record: Record | None, remarks: Remarks) -> ChosenSlide
     level = scan.level(COARSEST_UM)
     if not (record and (record.surgery_date or (record.accession and specimen.accession))):
         wanted = "surgery_date or accession in the clinical record, to know the resection's slides."
-        remarks.waiting += [] if wanted in remarks.waiting else [wanted]
+        remarks.waiting.append(wanted)
         return None
     rectal = any(Site.RECTUM in sites_named(x) for x in (*specimen.anatomy, *specimen.descriptions))
     return ChosenSlide(level, stain, rectal)

@@ -51,8 +51,10 @@ def report(data: Path, case_id: int, settings: Settings) -> str | None:
         else:
             inputs = Case(files, record, final)
             outcome = assess(inputs, load_model(), settings.risk_limits, folder.features)
-        current = last and Current(read_instance(folder.file(last.sha256)), last.fingerprint)
-        new = next_report(outcome, files, current or None, settings)
+        current = None
+        if last:
+            current = Current(read_instance(folder.file(last.sha256)), last.fingerprint)
+        new = next_report(outcome, files, current, settings)
         if new:
             sha256 = hashlib.sha256(new.content).hexdigest()
             write_durably(folder.file(sha256), new.content)

@@ -15,6 +15,7 @@ from dicom_io.instances import Instance, Patient, Role
 from dicom_io.versions import Difference, difference
 from ecorad_node.errors import NodeError
 from ecorad_node.files import move_durably
+from ecorad_node.rules.identity import require_patient_id
 from ecorad_node.store import cases, schema
 from ecorad_node.store.folder import Folder
 from ecorad_node.store.schema import Standing, instances
@@ -30,8 +31,8 @@ STANDINGS = {
 
 def keep(folder: Folder, instance: Instance, quiet_s: float) -> None:
     """Move a received file into the folder. When this returns, it survives a power cut."""
-    if instance.role is not Role.OTHER and not instance.patient.id:
-        raise DicomError(f"{instance.name}: it has no PatientID.")
+    if instance.role is not Role.OTHER:
+        require_patient_id(instance)
     if shutil.disk_usage(folder.path).free < RESERVE_BYTES:
         raise OSError(errno.ENOSPC, "The node's disk is full")
     move_durably(instance.path, folder.file(instance.digest))
