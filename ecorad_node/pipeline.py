@@ -7,8 +7,10 @@ from pathlib import Path
 import ecorad
 import pathology
 from dicom_io.instances import Instance, Role
-from ecorad_node import __version__, measure
+from ecorad_node import __version__
 from ecorad_node.errors import HoldError
+from ecorad_node.measure.ct import measure_ct
+from ecorad_node.measure.slides import measure_slides
 from ecorad_node.result import CtFinding, Outcome, Provenance, Remarks, Result, StainFinding, State
 from ecorad_node.rules.identity import check_identity
 from ecorad_node.rules.slides import choose_slides
@@ -42,8 +44,8 @@ def assess(case: Case, model: Model, limits: RiskLimits, cache: Path | None = No
     except HoldError as hold:
         return Outcome(State.HELD, (str(hold),))
 
-    ct = measure.ct(tumour, cache, remarks) if tumour else None
-    stains = measure.slides(slides, cache, remarks)
+    ct = measure_ct(tumour, cache, remarks) if tumour else None
+    stains = measure_slides(slides, cache, remarks)
     if record and ((tumour and tumour.rectal) or any(slide.rectal for slide in slides)):
         record = record if record.site is Site.ELSEWHERE else replace(record, site=Site.RECTUM)
     prediction = _fuse(model, limits, record, ct, stains)

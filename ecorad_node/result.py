@@ -59,12 +59,13 @@ class CtFinding:
 
 @dataclass(frozen=True)
 class StainFinding:
-    """The pooled index of all slides with one stain."""
+    """What all slides with one stain give together. `features` has a cohort table's names."""
 
     stain: Stain
     slides: int
     images: tuple[Source, ...]
     morisita: Morisita
+    features: dict[str, float | None] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from ecorad_node import __version__
-from ecorad_node.cli import measure, node, score
+from ecorad_node.cli import ct, node, score, slide
 from ecorad_node.cli.output import REFUSED, complain
 
 app = typer.Typer(
@@ -29,8 +29,8 @@ for command in (
     node.set_aside,
     score.analyze,
     score.predict,
-    measure.ct,
-    measure.slide,
+    ct.ct,
+    slide.slide,
     node.demo,
 ):
     app.command()(command)

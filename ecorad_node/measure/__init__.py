@@ -1,0 +1,1 @@
+"""Runs the feature code on the chosen inputs, and remembers what it found."""

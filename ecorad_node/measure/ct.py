@@ -1,0 +1,65 @@
+"""Runs the CT feature code on the chosen tumour."""
+
+from functools import partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+import ecorad
+from dicom_io.errors import DicomError
+from dicom_io.tumour import Tumour
+from ecorad_node.measure.cache import cached
+from ecorad_node.result import CrossSection, CtFinding, CtMeasurement, Remarks, Source
+from ecorad_node.rules.protocol import FEWEST_SQUARES
+from ecorad_node.rules.tumour import ChosenTumour
+
+
+def measure_ct(chosen: ChosenTumour, cache: Path | None, remarks: Remarks) -> CtFinding | None:
+    """Measure the tumour. Returns None if its images turn out to be damaged."""
+    measurement, left_out = None, list(chosen.protocol.left_out)
+    if chosen.tumour:
+        key = [ecorad.DEFINITION, str(chosen.segment.number), *(x.digest for x in chosen.inputs)]
+        try:
+            measurement = cached(cache, key, CtMeasurement, partial(_measure, chosen.tumour))
+        except ecorad.FeatureError as error:
+            left_out.append(str(error))
+        except DicomError as error:
+            remarks.refused.append(str(error))
+            return None
+    if measurement and measurement.squares < FEWEST_SQUARES:
+        left_out.append(
+            f"The tumour gives {int(measurement.squares)} squares, fewer than {FEWEST_SQUARES}."
+        )
+    if not left_out:
+        remarks.assumptions += chosen.protocol.assumptions
+        remarks.notes += chosen.protocol.notes
+    return CtFinding(
+        outline=Source.of(chosen.segment.outline),
+        segment_number=chosen.segment.number,
+        segment_label=chosen.segment.label,
+        images=tuple(map(Source.of, chosen.images)),
+        scan_date=chosen.protocol.scan_date,
+        measurement=measurement,
+        left_out=tuple(left_out),
+    )
+
+
+def _measure(tumour: Tumour) -> CtMeasurement:
+    features = ecorad.extract_arrays(tumour.hounsfield(), tumour.mask, tumour.axes_lps)
+    index = int(tumour.mask.sum(axis=(1, 2)).argmax())
+    largest = tumour.slices[index]
+    assert largest.instance  # the pipeline reads nothing but DICOM
+    edges, _ = cv2.findContours(
+        tumour.mask[index].astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE
+    )
+    points = max(edges, key=cv2.contourArea).reshape(-1, 2) + 0.5
+    return CtMeasurement(
+        k=features.k,
+        mask_voxels=features.mask_voxels,
+        volume_ml=tumour.volume_ml,
+        squares=features.squares,
+        largest=CrossSection(
+            largest.instance.uid, largest.frame, tuple(map(tuple, points.tolist()))
+        ),
+    )
