@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: setup demo test lint lock
+.PHONY: setup pyradiomics demo test lint lock
 
 setup: .venv/.installed
 
@@ -10,8 +10,13 @@ setup: .venv/.installed
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed.")'
 	$(PYTHON) -m venv .venv
 	$(PIP) --constraint requirements.lock --editable '.[test,lint]'
-	$(BIN)/python -c 'import ecorad; ecorad.load_kernels()'
+	$(BIN)/python -c 'import ecorad, nomogram.lasso.path as lasso; ecorad.load_kernels(); lasso.load_kernels()'
 	touch $@
+
+# Its build reads NumPy without declaring it, so it cannot be built in isolation.
+pyradiomics: setup
+	$(PIP) setuptools wheel versioneer
+	$(PIP) --constraint requirements.lock --no-build-isolation pyradiomics==3.0.1
 
 demo: setup
 	$(BIN)/ecorad demo

@@ -112,21 +112,30 @@ def read_instance(path: Path, name: str | None = None) -> Instance:
 
 
 def find_instances(paths: Iterable[Path]) -> Iterator[Instance]:
-    """Read files and folders. Within a folder, what makes no claim to be DICOM is passed over."""
+    return map(read_instance, dicom_files(paths))
+
+
+def dicom_files(paths: Iterable[Path]) -> Iterator[Path]:
+    """Take files and folders. Within a folder, what makes no claim to be DICOM is passed over."""
     for path in paths:
         if not path.exists():
             raise DicomError(f"{path}: there is no such file or folder.")
-        if path.is_file():
-            if not looks_like_dicom(path):
-                raise DicomError(f"{path}: it is not a DICOM file.")
-            yield read_instance(path)
-            continue
-        for folder, subfolders, names in os.walk(path):
-            subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
-            for file in (Path(folder, name) for name in sorted(names)):
-                listing = file.name.startswith(".") or file.stem.upper() == "DICOMDIR"
-                if not listing and file.is_file() and looks_like_dicom(file):
-                    yield read_instance(file)
+        if not path.is_file():
+            yield from filter(looks_like_dicom, files_under(path))
+        elif looks_like_dicom(path):
+            yield path
+        else:
+            raise DicomError(f"{path}: it is not a DICOM file.")
+
+
+def files_under(path: Path) -> Iterator[Path]:
+    """In a steady order, without hidden files and listings."""
+    for folder, subfolders, names in os.walk(path):
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+        for file in (Path(folder, name) for name in sorted(names)):
+            listing = file.name.startswith(".") or file.stem.upper() == "DICOMDIR"
+            if not listing and file.is_file():
+                yield file
 
 
 def looks_like_dicom(path: Path) -> bool:

@@ -26,15 +26,7 @@ def extract_arrays(
 ) -> Features:
     """As `extract`, for arrays. Row i of `axes_lps` is the direction in which axis i runs."""
     shifts = _shifts(size, placements)
-    if hu.ndim != 3 or hu.shape != mask.shape:
-        raise FeatureError(f"The image is shaped {hu.shape} and the mask {mask.shape}.")
-    box = _bounding_box(mask)
-    hu, inside = _to_ras(hu[box], axes_lps), _to_ras(_binary(mask[box]), axes_lps)
-    occupied = inside.any(axis=(1, 2))
-    hu = np.ascontiguousarray(hu[occupied], np.float64)
-    inside = np.ascontiguousarray(inside[occupied])
-    if not np.isfinite(hu).all():
-        raise FeatureError("The image holds values that are not numbers at the tumour.")
+    hu, inside = outlined_slices(hu, mask, axes_lps)
 
     def cluster(image: NDArray[np.float64], shift: tuple[int, int]) -> tuple[int, list[int]]:
         values = measure_squares(image, inside, size, *shift)
@@ -60,6 +52,21 @@ def extract_arrays(
             f"The outline is too thin or too uniform to hold one {size} × {size} square."
         )
     return features
+
+
+def outlined_slices(
+    hu: NDArray[Any], mask: NDArray[Any], axes_lps: NDArray[np.float64]
+) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+    """Crop to the slices that hold the tumour, and turn them to the study's orientation."""
+    if hu.ndim != 3 or hu.shape != mask.shape:
+        raise FeatureError(f"The image is shaped {hu.shape} and the mask {mask.shape}.")
+    box = _bounding_box(mask)
+    hu, inside = _to_ras(hu[box], axes_lps), _to_ras(_binary(mask[box]), axes_lps)
+    occupied = inside.any(axis=(1, 2))
+    hu = np.ascontiguousarray(hu[occupied], np.float64)
+    if not np.isfinite(hu).all():
+        raise FeatureError("The image holds values that are not numbers at the tumour.")
+    return hu, np.ascontiguousarray(inside[occupied])
 
 
 def load_kernels() -> None:

@@ -12,13 +12,14 @@ from dicom_io.instances import Instance, Role, find_instances, read_instance
 from dicom_io.versions import distinct
 from ecorad_node.errors import NodeError
 from ecorad_node.files import move_durably, write_durably
+from ecorad_node.models import load_node_model
 from ecorad_node.pipeline import Case, assess
 from ecorad_node.report import sentences
 from ecorad_node.report.chain import Current, next_report
 from ecorad_node.result import Outcome, State
 from ecorad_node.rules.identity import record_for, require_patient_id, unmatched_note
 from ecorad_node.settings import Settings
-from nomogram import Record, load_model
+from nomogram import Record
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ def analyze(
     paths: Sequence[Path], records: Sequence[Record], out: Path, settings: Settings
 ) -> Iterator[Analysis]:
     """Yield each patient as they are done. One whose input is refused gets no numbers."""
+    model = load_node_model(settings.model)
     patients = _by_patient(find_instances(paths))
     if not patients:
         raise NodeError(f"{', '.join(map(str, paths))}: there is no CT, outline or slide here.")
@@ -39,7 +41,6 @@ def analyze(
     rows = defaultdict(list)
     for row in records:
         rows[row.patient_id].append(row)
-    model = load_model()
     for patient_id, issuer in sorted(patients):
         # Taken out, so that its pixels are freed before the next patient's are read.
         instances = patients.pop((patient_id, issuer))

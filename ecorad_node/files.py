@@ -28,3 +28,14 @@ def write_durably(target: Path, content: bytes) -> None:
     with tempfile.NamedTemporaryFile(dir=target.parent, prefix=".", delete=False) as file:
         file.write(content)
     move_durably(Path(file.name), target)
+
+
+def replace_set(folder: Path, files: dict[str, bytes]) -> None:
+    """Write files by their relative paths, and remove any that only the last such call wrote."""
+    listing = folder / ".written"
+    for name in set(listing.read_text().splitlines() if listing.exists() else ()) - files.keys():
+        if (folder / name).resolve().is_relative_to(folder.resolve()):
+            (folder / name).unlink(missing_ok=True)
+    for name, content in (files | {listing.name: "\n".join(files).encode()}).items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)

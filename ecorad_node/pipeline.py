@@ -13,8 +13,8 @@ from ecorad_node.measure.ct import measure_ct
 from ecorad_node.measure.slides import measure_slides
 from ecorad_node.result import CtFinding, Outcome, Provenance, Remarks, Result, StainFinding, State
 from ecorad_node.rules.identity import check_identity
-from ecorad_node.rules.slides import choose_slides
-from ecorad_node.rules.tumour import choose_tumour
+from ecorad_node.rules.slides import ChosenSlide, choose_slides
+from ecorad_node.rules.tumour import ChosenTumour, choose_tumour
 from nomogram import Model, Prediction, Record, RiskLimits, population, predict
 from nomogram.anatomy import Site
 
@@ -31,23 +31,43 @@ class Case:
         return sorted((x for x in self.instances if x.role is role), key=lambda x: x.uid)
 
 
+@dataclass(frozen=True)
+class Inputs:
+    """What the rules have chosen of a case. `files` holds its CT series, and then its slides."""
+
+    tumour: ChosenTumour | None
+    slides: list[ChosenSlide]
+    files: list[Instance]
+
+    @property
+    def rectal(self) -> bool:
+        return any(each and each.rectal for each in (self.tumour, *self.slides))
+
+
+def choose_inputs(case: Case, remarks: Remarks) -> Inputs:
+    """Doubt about the tumour or the patient raises a `HoldError`."""
+    outlines, images = case.having(Role.OUTLINE), case.having(Role.CT)
+    tumour = choose_tumour(outlines, images, case.record, case.final, remarks)
+    slides = choose_slides(case.having(Role.SLIDE), case.record, remarks)
+    files = [x for x in images if tumour and x.series_uid == tumour.images[0].series_uid]
+    files += [x for slide in slides for x in slide.level.instances]
+    check_identity([*files, *outlines], case.record)
+    return Inputs(tumour, slides, files)
+
+
 def assess(case: Case, model: Model, limits: RiskLimits, cache: Path | None = None) -> Outcome:
     """Choose the right inputs, measure them and fuse them. Bad input is an outcome, too."""
     remarks, record = Remarks(), case.record
-    outlines, images = case.having(Role.OUTLINE), case.having(Role.CT)
     try:
-        tumour = choose_tumour(outlines, images, record, case.final, remarks)
-        slides = choose_slides(case.having(Role.SLIDE), record, remarks)
-        inputs = [x for x in images if tumour and x.series_uid == tumour.images[0].series_uid]
-        inputs += [x for slide in slides for x in slide.level.instances]
-        check_identity([*inputs, *outlines], record)
+        inputs = choose_inputs(case, remarks)
     except HoldError as hold:
         return Outcome(State.HELD, (str(hold),))
 
-    ct = measure_ct(tumour, cache, remarks) if tumour else None
-    stains = measure_slides(slides, cache, remarks)
-    if record and ((tumour and tumour.rectal) or any(slide.rectal for slide in slides)):
-        record = record if record.site is Site.ELSEWHERE else replace(record, site=Site.RECTUM)
+    tumour, placements = inputs.tumour, 1 if model.placements == 1 else None
+    ct = measure_ct(tumour, cache, remarks, placements=placements) if tumour else None
+    stains = measure_slides(inputs.slides, cache, remarks)
+    if record and inputs.rectal and record.site is not Site.ELSEWHERE:
+        record = replace(record, site=Site.RECTUM)
     prediction = _fuse(model, limits, record, ct, stains)
     if record is None:
         remarks.waiting.append("A clinical record with t_stage, n_stage and age.")
@@ -57,14 +77,14 @@ def assess(case: Case, model: Model, limits: RiskLimits, cache: Path | None = No
     result = None
     if stains or (ct and (ct.measurement or prediction.estimate)):
         result = Result(
-            patient=(tumour.images if tumour else inputs)[0].patient,
+            patient=(tumour.images if tumour else inputs.files)[0].patient,
             clinical=record,
             ct=ct,
             slides=stains,
             prediction=prediction,
             assumptions=(*prediction.assumptions, *remarks.assumptions),
             notes=tuple(dict.fromkeys([*prediction.notes, *remarks.notes])),
-            provenance=_provenance(model, limits, bool(stains)),
+            provenance=_provenance(model, prediction, limits, bool(stains)),
         )
     detail = [
         *remarks.refused,
@@ -76,6 +96,13 @@ def assess(case: Case, model: Model, limits: RiskLimits, cache: Path | None = No
     return Outcome(state, tuple(detail), result, tuple(remarks.refused), remarks.slices_may_follow)
 
 
+def slide_features(stains: Sequence[StainFinding]) -> dict[str, float]:
+    """The defined ones, by their names in a cohort's table."""
+    found = {f"morisita_{each.stain}": each.morisita.value for each in stains}
+    found |= {name: value for each in stains for name, value in each.features.items()}
+    return {name: value for name, value in found.items() if value is not None}
+
+
 def _fuse(
     model: Model,
     limits: RiskLimits,
@@ -84,21 +111,27 @@ def _fuse(
     stains: Sequence[StainFinding],
 ) -> Prediction:
     k = ct.measurement.k if ct and ct.measurement and not ct.left_out else {}
+    features = k | slide_features(stains)
+    index = features.pop("morisita_cd3", None)
+    measured = replace(record or Record(""), features=features, morisita_cd3=index)
     cd3 = next((each.morisita for each in stains if each.stain is pathology.Stain.CD3), None)
-    measured = replace(record or Record(""), features=k, morisita_cd3=cd3.value if cd3 else None)
     share_high = cd3.share_high if cd3 else None
     prediction = predict(model, measured, morisita_share_high=share_high, limits=limits)
     return prediction if record else replace(prediction, reason="T, N and age are not yet known.")
 
 
-def _provenance(model: Model, limits: RiskLimits, used_slides: bool) -> Provenance:
+def _provenance(
+    model: Model, prediction: Prediction, limits: RiskLimits, used_slides: bool
+) -> Provenance:
+    used = model.submodel(prediction.submodel) if prediction.submodel else model.submodels[0]
     return Provenance(
         software=__version__,
-        feature_definition=ecorad.DEFINITION,
+        feature_definition=ecorad.DEFINITION + ", one placement" * (model.placements == 1),
         model=model.name,
         model_sha256=model.checksum,
         cohort=model.cohort,
-        calibrated_for_site=model.calibrated_for_site,
+        calibrated_for_site=used.calibrated_for_site,
+        published_morisita_effect=model.morisita is not None,
         risk_limits=limits,
         nuclei_network_sha256=pathology.network_checksum() if used_slides else None,
     )

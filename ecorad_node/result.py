@@ -76,6 +76,7 @@ class Provenance:
     model_sha256: str
     cohort: str
     calibrated_for_site: bool
+    published_morisita_effect: bool
     risk_limits: RiskLimits
     nuclei_network_sha256: str | None
 

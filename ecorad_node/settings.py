@@ -34,6 +34,7 @@ class Settings(BaseSettings):
     console_port: Port = 8112
     allowed_peers: tuple[Address, ...] = ()
     send_to: tuple[Annotated[Address, AfterValidator(_with_port)], ...] = ()
+    model: Path | None = None
     quiet_s: float = Field(3, ge=0, le=3600)
     missing_slices_wait_s: float = Field(600, ge=0, le=7 * 86400)
     job_timeout_s: float = Field(4 * 3600, gt=0, le=7 * 86400)
@@ -59,6 +60,8 @@ def load_settings(config: Path | None = None, **options: Any) -> Settings:
     source = f"{config}: " if config else ""
     try:
         values = tomllib.loads(config.read_text("utf-8-sig")) if config else {}
+        if config and isinstance(values.get("model"), str):
+            values["model"] = config.parent / values["model"]
         values |= EnvSettingsSource(Settings)()
         return Settings(**values | {key: x for key, x in options.items() if x is not None})
     except ValidationError as error:

@@ -6,13 +6,14 @@ from datetime import date, datetime
 
 _YES = {"1", "1.0", "y", "yes", "true"}
 _NO = {"0", "0.0", "n", "no", "none", "false"}
+_NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
 _TIME_OF_DAY = re.compile(r"[ T]\d{1,2}:\d\d(:\d\d(\.\d+)?)? ?([ap]m|z|[+-]\d\d:?\d\d)?$", re.I)
 _DATE_FORMS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
 
 
-def number(text: str, low: float, high: float) -> float:
-    """A decimal comma is safe to accept, since no column here runs to thousands."""
-    if not re.fullmatch(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?", text):
+def number(text: str, low: float = -1e30, high: float = 1e30) -> float:
+    """A comma is a decimal comma."""
+    if not _NUMBER.fullmatch(text):
         raise ValueError("is not a number")
     value = float(text.replace(",", "."))
     if not low <= value <= high:
@@ -32,6 +33,16 @@ def yes_or_no(text: str, yes: tuple[str, ...] = (), no: tuple[str, ...] = ()) ->
     if word not in {*_YES, *_NO, *yes, *no}:
         raise ValueError("is neither yes nor no")
     return word in _YES or word in yes
+
+
+def event(text: str) -> bool:
+    return yes_or_no(text, yes=("dead", "died", "deceased"), no=("alive", "censored"))
+
+
+def as_cell(text: str) -> str:
+    """Keep a spreadsheet from reading text as a formula. A number, or a lone dash, is none."""
+    risky = text.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{text}" if risky and text != "-" and not _NUMBER.fullmatch(text) else text
 
 
 def says_no(text: str) -> bool:

@@ -12,16 +12,14 @@ TOLERANCE = 1e-9
 
 
 @dataclass(frozen=True)
-class Cox:
-    """Coefficients, and the cumulative hazard at each death of a patient at `centre`."""
+class Baseline:
+    """The cumulative hazard at each time of death, for a linear predictor of 0."""
 
-    coefficients: Floats
-    centre: Floats
     months: Floats
     hazard: Floats
     follow_up_months: float
 
-    def hazard_at(self, months: float) -> float:
+    def at(self, months: float) -> float:
         if months > self.follow_up_months:
             raise ModelError(
                 f"Follow-up ends at {self.follow_up_months:g} months, "
@@ -30,23 +28,46 @@ class Cox:
         return float(np.r_[0, self.hazard][np.searchsorted(self.months, months, side="right")])
 
 
+@dataclass(frozen=True)
+class Cox:
+    """A fit. Its baseline is that of a patient at `centre`."""
+
+    coefficients: Floats
+    covariance: Floats
+    log_likelihood: float
+    centre: Floats
+    baseline: Baseline
+
+
 def fit_cox(x: Floats, months: Floats, died: Flags) -> Cox:
-    """Fit by Newton's method. A constant column gets the coefficient 0."""
+    """Fit by Newton's method. A constant column gets the coefficient 0, and the variance 0."""
     centre = x.mean(axis=0)
-    sample = Sample.of(x - centre, months, died)
+    scale = np.where(np.ptp(x, axis=0) > 0, x.std(axis=0), np.inf)
+    sample = Sample.of((x - centre) / scale, months, died)
     outcome = (sample.months, sample.died, True)
     beta = np.zeros(x.shape[1])
+    likelihood = log_likelihood(sample.x @ beta, *outcome)
     for _ in range(MOST_STEPS):
         gradient, information = derivatives(sample.x, sample.x @ beta, *outcome)
-        step = np.linalg.lstsq(information, gradient)[0]
-        before = log_likelihood(sample.x @ beta, *outcome)
-        while not log_likelihood(sample.x @ (beta + step), *outcome) >= before - TOLERANCE:
+        if not np.isfinite(information).all():
+            break
+        step, before = np.linalg.lstsq(information, gradient, 1e-12)[0], likelihood
+        while (
+            not before - TOLERANCE
+            <= (likelihood := log_likelihood(sample.x @ (beta + step), *outcome))
+            < np.inf
+        ):
             step /= 2
         beta += step
         if gradient @ step < TOLERANCE:
-            break
-    else:
-        raise ModelError("The Cox model does not converge. A term may separate the deaths.")
-    totals, _, _ = risk_sets(np.exp(sample.x @ beta), *outcome)
+            covariance = np.linalg.pinv(information, 1e-12, hermitian=True) / np.outer(scale, scale)
+            baseline = fit_baseline(sample.x @ beta, sample.months, sample.died)
+            return Cox(beta / scale, covariance, likelihood, centre, baseline)
+    raise ModelError("The Cox model does not converge. A term may separate the deaths.")
+
+
+def fit_baseline(linear_predictor: Floats, months: Floats, died: Flags) -> Baseline:
+    sample = Sample.of(linear_predictor, months, died)
+    totals, _, _ = risk_sets(np.exp(sample.x), sample.months, sample.died, True)
     times, which = np.unique(sample.months[sample.died], return_inverse=True)
-    return Cox(beta, centre, times, np.bincount(which, 1 / totals).cumsum(), float(months.max()))
+    return Baseline(times, np.bincount(which, 1 / totals).cumsum(), float(months.max()))

@@ -64,7 +64,7 @@ def risk_sets(
     return totals, spans, gone
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True, error_model="numpy")
 def derivatives(
     x: Floats, eta: Floats, months: Floats, died: Flags, efron: bool
 ) -> tuple[Floats, Floats]:

@@ -1,23 +1,22 @@
-"""The model file: versioned JSON that holds numbers and never code."""
+"""A model: numbers, and never code."""
 
 import hashlib
+from collections.abc import Mapping
 from functools import cached_property
-from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, model_validator
 
-from nomogram.errors import ModelError
+from nomogram.terms import CLINICAL_TERMS, LABELS, PREFIXES, STAGE_TERMS, submodel_name
 
-BUNDLED = Path(__file__).parent / "models" / "default.json"
-FORMAT = 1
+Floats = NDArray[np.float64]
+Recipe = Literal["default", "paper"]
+
+FORMAT = 2
 HORIZONS_MONTHS = (36, 60)
-CLINICAL_TERMS = ("t_stage", "n_stage", "age")
-MOST_BYTES = 64 * 2**20
-
-Term = Literal["t_stage", "n_stage", "age", "ecorad", "immune_score", "morisita_cd3"]
+BASE_TERMS = {"default": CLINICAL_TERMS, "paper": STAGE_TERMS}
 
 
 class _Part(BaseModel):
@@ -27,20 +26,22 @@ class _Part(BaseModel):
 class Signature(_Part):
     """A LASSO-Cox sum over image features. Row r of `resampled` is from bootstrap round r."""
 
-    definition: str
-    placements: int
     features: list[str]
     means: list[float]
     coefficients: list[float]
+    exponential: bool
     penalty: float
     cutoff: float
     cohort_scores: list[float]
     resampled: list[list[float]]
 
     @cached_property
-    def all_coefficients(self) -> NDArray[np.float64]:
+    def all_coefficients(self) -> Floats:
         """The model's own in row 0, then each round's."""
         return np.array([self.coefficients, *self.resampled])
+
+    def score(self, sums: Floats) -> Floats:
+        return np.exp(sums) if self.exponential else sums
 
     @model_validator(mode="after")
     def _lengths_agree(self) -> Self:
@@ -62,26 +63,35 @@ class Fit(_Part):
 class Submodel(_Part):
     """A Cox model for one combination of inputs, with its cumulative baseline hazard."""
 
-    terms: list[Term]
+    terms: list[str]
     patients: int
     deaths: int
+    calibrated_for_site: bool
     fit: Fit
     baseline_months: list[float]
     baseline_hazard: list[float]
     resampled: list[Fit]
 
     @cached_property
-    def all_fits(self) -> tuple[NDArray[np.float64], ...]:
+    def all_fits(self) -> tuple[Floats, ...]:
         """Coefficients, centres and hazards: the model's own in row 0, then each round's."""
         rows = [(x.coefficients, x.centre, x.hazards) for x in (self.fit, *self.resampled)]
         return tuple(map(np.array, zip(*rows, strict=True)))
 
     @property
     def name(self) -> str:
-        return "+".join(["clinical", *self.terms[len(CLINICAL_TERMS) :]])
+        return submodel_name(self.terms)
+
+    def linear_predictor(self, values: Mapping[str, Any], rounds: int | slice = 0) -> Floats:
+        """For many patients in one round, or for one patient in many rounds."""
+        coefficients, centres, _ = (each[rounds].T for each in self.all_fits)
+        parts = zip(self.terms, coefficients, centres, strict=True)
+        return np.sum([weight * (values[term] - centre) for term, weight, centre in parts], axis=0)
 
     @model_validator(mode="after")
     def _lengths_agree(self) -> Self:
+        if unknown := set(self.terms) - LABELS.keys():
+            raise ValueError(f"the term {min(unknown)} is unknown")
         for fit in (self.fit, *self.resampled):
             if not len(fit.coefficients) == len(fit.centre) == len(self.terms):
                 raise ValueError("a submodel needs one coefficient and centre for each term")
@@ -98,55 +108,63 @@ class PublishedEffect(_Part):
     share_high: float
 
 
+class Parent(_Part):
+    name: str
+    sha256: str
+
+
 class Model(_Part):
-    """Everything that a prediction needs."""
+    """Everything that a prediction needs.
+
+    `definitions` and `placements` say how each term's features must be measured. `fitted_on`
+    holds a digest of each table's outcomes, from which no patient can be read.
+    """
 
     format: int
     name: str
-    recipe: Literal["default"]
+    recipe: Recipe
     cohort: str
-    calibrated_for_site: bool
-    signature: Signature | None
+    parent: Parent | None
+    fitted_on: list[str]
+    definitions: dict[str, str]
+    placements: int
+    signatures: dict[str, Signature]
     submodels: list[Submodel]
     morisita: PublishedEffect | None
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
-        rounds = {len(each.resampled) for each in (self.signature, *self.submodels) if each}
+        rounds = {len(each.resampled) for each in self.signatures.values()}
+        rounds |= {len(each.resampled) for each in self.submodels}
         if len(rounds) != 1 or 0 in rounds:
             raise ValueError("all parts need the same number of bootstrap rounds")
-        if not any(each.terms == list(CLINICAL_TERMS) for each in self.submodels):
-            raise ValueError("there is no submodel for T, N and age alone")
-        if not self.signature and any("ecorad" in each.terms for each in self.submodels):
-            raise ValueError("a submodel needs a signature that is not there")
+        if tuple(self.submodels[0].terms) != BASE_TERMS[self.recipe]:
+            raise ValueError("the first submodel must hold the clinical terms alone")
+        if self.terms & PREFIXES.keys() != self.signatures.keys():
+            raise ValueError("a submodel needs a signature that is not there, or none uses it")
         return self
 
-    def to_bytes(self) -> bytes:
+    @property
+    def terms(self) -> set[str]:
+        return {term for each in self.submodels for term in each.terms}
+
+    @property
+    def features(self) -> list[str]:
+        return [name for each in self.signatures.values() for name in each.features]
+
+    def submodel(self, name: str) -> Submodel:
+        return next(each for each in self.submodels if each.name == name)
+
+    @cached_property
+    def content(self) -> bytes:
+        """The model's file."""
         return self.model_dump_json().encode() + b"\n"
 
     @cached_property
     def checksum(self) -> str:
-        """The SHA-256 of the model as it is saved."""
-        return hashlib.sha256(self.to_bytes()).hexdigest()
+        return hashlib.sha256(self.content).hexdigest()
 
 
-class _Versioned(BaseModel):
-    format: int
-
-
-def load_model(path: Path | None = None) -> Model:
-    """Load a model file, or the bundled model."""
-    path = path or BUNDLED
-    try:
-        if path.stat().st_size > MOST_BYTES:
-            raise ModelError(f"{path}: it is larger than {MOST_BYTES // 2**20} MiB.")
-        content = path.read_bytes()
-        if (found := _Versioned.model_validate_json(content).format) != FORMAT:
-            raise ModelError(f"{path}: it has model format {found}; this version reads {FORMAT}.")
-        return Model.model_validate_json(content)
-    except OSError as error:
-        raise ModelError(f"{path}: {error.strerror}.") from error
-    except ValidationError as error:
-        first = error.errors()[0]
-        cause = " ".join([*map(str, first["loc"]), first["msg"]])
-        raise ModelError(f"{path}: it is not a model file ({cause}).") from error
+def survival(hazard: Any, linear_predictor: Any) -> Floats:
+    """The limit keeps an extreme bootstrap round from overflowing."""
+    return np.exp(-hazard * np.exp(np.minimum(linear_predictor, 100)))

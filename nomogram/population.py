@@ -6,11 +6,11 @@ from nomogram.records import Record
 YOUNGEST = 18
 
 
-def exclusions(record: Record) -> list[str]:
-    """The ways in which a patient lies outside the population."""
+def exclusions(record: Record, *, metastatic: bool = False) -> list[str]:
+    """The ways in which a patient lies outside the population. `metastatic` admits stage IV."""
     t, n, m, stage = record.t_stage, record.n_stage, record.m_stage, record.stage
     reasons = []
-    if (m and m.value == "1") or (stage and stage.value == "4"):
+    if not metastatic and ((m and m.value == "1") or (stage and stage.value == "4")):
         reasons.append("distant metastasis (M1 or stage IV)")
     if stage and stage.value == "0":
         reasons.append("stage 0")

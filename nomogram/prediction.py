@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from nomogram import population
 from nomogram.anatomy import Site
-from nomogram.model import Model, PublishedEffect, Signature, Submodel
+from nomogram.model import Model, PublishedEffect, Signature, survival
 from nomogram.records import Record
+from nomogram.terms import LABELS
 
 Floats = NDArray[np.float64]
 RiskGroup = Literal["low", "intermediate", "high"]
@@ -47,7 +48,7 @@ class Interval:
 
 @dataclass(frozen=True)
 class SignatureScore:
-    """The linear sum of the K values, and where it lies in the training cohort."""
+    """The score of the K values, and where it lies in the training cohort."""
 
     score: Interval
     percentile: float
@@ -96,28 +97,34 @@ def predict(
     *,
     morisita_share_high: float | None = None,
     limits: RiskLimits = RiskLimits(),
+    metastatic: bool = False,
 ) -> Prediction:
     """Score a patient with the richest submodel whose inputs are all there.
 
     `morisita_share_high` is the share of resampled CD3 indices that are high. Without it,
-    the record's index is taken to be certain.
+    the record's index is taken to be certain. `metastatic` scores stage IV, as the CT study did.
     """
-    signature, scores, notes = None, None, []
-    if model.signature:
-        if absent := [name for name in model.signature.features if name not in record.features]:
-            if record.features:
-                notes.append(f"EcoRad is left out, because {absent[0]} is missing.")
-        else:
-            signature, scores = _score(model.signature, record)
-    if reason := _refusal(record):
+    signature, notes = None, []
+    terms: dict[str, float | Floats] = {}
+    for term, each in model.signatures.items():
+        if absent := [name for name in each.features if name not in record.features]:
+            if len(absent) < len(each.features):
+                subject = "EcoRad" if term == "ecorad" else f"The {LABELS[term]}"
+                notes.append(f"{subject} is left out, because {absent[0]} is missing.")
+            continue
+        sums = each.all_coefficients @ [record.features[name] for name in each.features]
+        terms[term] = each.score(sums)
+        if term == "ecorad":
+            signature = _placed(each, sums)
+    if reason := _refusal(record, metastatic):
         return Prediction(signature, reason=reason, notes=tuple(notes))
 
-    terms: dict[str, float | Floats] = {**term_values(record)}
-    if scores is not None:
-        terms["ecorad"] = scores
+    if population.exclusions(record):
+        notes.append("Stage IV is scored only because the CT study did so.")
+    terms |= term_values(record)
     usable = [each for each in model.submodels if terms.keys() >= set(each.terms)]
     submodel = max(usable, key=lambda each: len(each.terms))
-    predictors, hazards = _evaluate(submodel, terms)
+    predictors, hazards = submodel.linear_predictor(terms, slice(None)), submodel.all_fits[2]
     estimate = _estimate(predictors, hazards)
 
     exploratory = None
@@ -127,8 +134,8 @@ def predict(
         else:
             if morisita_share_high is None:
                 morisita_share_high = float(record.morisita_cd3 > MORISITA_HIGH_ABOVE)
-            term = _morisita_term(model.morisita, morisita_share_high, len(predictors) - 1)
-            exploratory = _estimate(predictors + term, hazards)
+            added = _morisita_term(model.morisita, morisita_share_high, len(predictors) - 1)
+            exploratory = _estimate(predictors + added, hazards)
     return Prediction(
         signature=signature,
         submodel=submodel.name,
@@ -140,8 +147,8 @@ def predict(
     )
 
 
-def _refusal(record: Record) -> str | None:
-    if reasons := population.exclusions(record):
+def _refusal(record: Record, metastatic: bool) -> str | None:
+    if reasons := population.exclusions(record, metastatic=metastatic):
         return f"Outside the model's population: {'; '.join(reasons)}."
     if absent := population.missing(record):
         rectal = " (a rectal tumour needs it)" if record.site is Site.RECTUM else ""
@@ -159,26 +166,16 @@ def _interval(values: Floats) -> Interval:
     return Interval(value, min(low, value), max(high, value))
 
 
-def _score(signature: Signature, record: Record) -> tuple[SignatureScore, Floats]:
-    coefficients = signature.all_coefficients
-    scores = coefficients @ [record.features[name] for name in signature.features]
+def _placed(signature: Signature, sums: Floats) -> SignatureScore:
     # Each round's sum has a zero of its own, so rounds are aligned on the cohort's mean.
-    centres = coefficients @ signature.means
-    score = _interval(scores - (centres - centres[0]))
+    centres = signature.all_coefficients @ signature.means
+    score = _interval(signature.score(sums - (centres - centres[0])))
     percentile = 100 * float(np.mean(np.array(signature.cohort_scores) <= score.value))
-    return SignatureScore(
-        score, percentile, signature.cutoff, score.value > signature.cutoff
-    ), scores
-
-
-def _evaluate(submodel: Submodel, terms: dict[str, float | Floats]) -> tuple[Floats, Floats]:
-    coefficients, centres, hazards = submodel.all_fits
-    values = np.column_stack([np.full(len(hazards), terms[name]) for name in submodel.terms])
-    return ((values - centres) * coefficients).sum(axis=1), hazards
+    return SignatureScore(score, percentile, signature.cutoff, score.value > signature.cutoff)
 
 
 def _estimate(predictors: Floats, hazards: Floats) -> Estimate:
-    at_36, at_60 = np.exp(-hazards.T * np.exp(predictors))
+    at_36, at_60 = survival(hazards.T, predictors)
     return Estimate(float(predictors[0]), _interval(at_36), _interval(at_60))
 
 

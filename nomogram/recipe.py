@@ -1,180 +1,200 @@
-"""The default recipe: a LASSO-Cox signature, then a Cox model for each set of inputs."""
+"""The two recipes: a LASSO-Cox signature for each group, then Cox for each set of inputs."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nomogram import population
-from nomogram.cox import Cox, fit_cox
-from nomogram.discrimination import roc_cutoff
+from nomogram.bootstrap import Progress, Rows, resample
+from nomogram.cohort import Cohort, complete
+from nomogram.cox import Baseline, Cox, fit_cox
 from nomogram.errors import ModelError
-from nomogram.lasso import choose_penalty, lasso_path
-from nomogram.likelihood import Flags, Floats
+from nomogram.lasso.path import FOLDS, Curve, choose_penalty, fit_lasso, random_folds
+from nomogram.likelihood import Floats
 from nomogram.model import (
-    CLINICAL_TERMS,
     FORMAT,
     HORIZONS_MONTHS,
     Fit,
     Model,
     PublishedEffect,
+    Recipe,
     Signature,
     Submodel,
 )
-from nomogram.prediction import term_values
-from nomogram.records import Record
+from nomogram.plan import Plan, make_plan
+from nomogram.stats.cutoffs import roc_cutoff
 
-DEATHS_FOR_EACH_TERM = 5
+MANY_DEATHS = 1_000
 # The smaller of the Morisita study's two estimates, adjusted for age and stage.
 MORISITA_STUDY = PublishedEffect(hazard_ratio=1.80, interval=(1.06, 3.20), share_high=0.227)
 
 
 @dataclass(frozen=True)
-class Effort:
-    """How often to repeat the random parts of the recipe."""
+class Options:
+    """`penalty` fixes λ. `groups` names the signatures, or else the table decides."""
 
-    repeats: int = 25
+    recipe: Recipe = "default"
+    penalty: float | None = None
+    groups: Sequence[str] | None = None
     rounds: int = 400
-    repeats_in_round: int = 3
     seed: int = 0
 
 
 @dataclass(frozen=True)
-class _Cohort:
-    """Missing values are NaN."""
-
-    k: Floats
-    terms: dict[str, Floats]
-    months: Floats
-    died: Flags
+class _Lasso:
+    penalty: float
+    coefficients: Floats
+    curve: Curve | None
 
 
 @dataclass(frozen=True)
 class _Round:
-    penalty: float
-    signature: Floats
-    fits: dict[tuple[str, ...], tuple[Cox, Flags]]  # with the outcomes of the rows fitted
+    lassos: dict[str, _Lasso]
+    fits: dict[tuple[str, ...], Fit]
+    baselines: dict[tuple[str, ...], Baseline]
+
+    def lean(self) -> Self:
+        return type(self)(self.lassos, self.fits, {})
 
 
-def fit_model(
-    records: Sequence[Record],
+@dataclass(frozen=True)
+class Training:
+    """A model with how it came about. Row r of `draws` counts each patient's copies in round r."""
+
+    model: Model
+    cohort: Cohort
+    options: Options
+    notes: list[str]
+    curves: dict[str, Curve]
+    draws: NDArray[np.uint8]
+
+
+def train(
+    cohort: Cohort,
+    options: Options,
     *,
     name: str,
-    cohort: str,
-    features: Sequence[str],
     definition: str,
-    placements: int,
-    effort: Effort = Effort(),
-) -> Model:
-    """Fit on the patients who lie in the population, and bootstrap both stages.
+    description: str | None = None,
+    progress: Progress | None = None,
+) -> Training:
+    """Fit a model, and bootstrap both its stages. `definition` is assumed for undeclared K."""
+    plan = make_plan(cohort, options.recipe, options.groups)
+    fit = _fitter(cohort, plan, options)
+    # With many deaths, the best penalty hardly depends on how the folds fall.
+    repeats, repeats_in_round = (25, 3) if cohort.died.sum() < MANY_DEATHS else (5, 1)
+    first, *rest = np.random.default_rng(options.seed).spawn(options.rounds + 1)
+    try:
+        whole = fit(np.arange(len(cohort)), repeats, first)
+        draws, rounds = resample(
+            len(cohort), lambda _, rows, x: fit(rows, repeats_in_round, x).lean(), rest, progress
+        )
+    except ModelError as error:
+        raise ModelError(f"{cohort.source}: {error}") from error
 
-    `features` names the K columns; `definition` and `placements` say how the model's users
-    must compute them.
-    """
-    data = _tabulate(records, features)
-    n = len(data.months)
-    first, *rest = np.random.default_rng(effort.seed).spawn(effort.rounds + 1)
-    whole = _fit_round(data, np.arange(n), effort.repeats, first)
-    rounds = [_fit_round(data, r.integers(n, size=n), effort.repeats_in_round, r) for r in rest]
-    imaged = ~np.isnan(data.k).any(axis=1)
-    scores = data.k[imaged] @ whole.signature
-    signature = Signature(
-        definition=definition,
-        placements=placements,
-        features=list(features),
-        means=_stored(data.k[imaged].mean(axis=0)),
-        coefficients=_stored(whole.signature),
-        penalty=whole.penalty,
-        cutoff=roc_cutoff(scores, data.months[imaged], data.died[imaged], HORIZONS_MONTHS[0]),
-        cohort_scores=_stored(np.sort(scores)),
-        resampled=[_stored(each.signature) for each in rounds],
-    )
-    return Model(
+    paper, measured = options.recipe == "paper", cohort.measured
+    signatures = {x: _signature(cohort, plan, x, paper, whole, rounds) for x in plan.features}
+    definitions = {"ecorad": definition, **measured.definitions}
+    model = Model(
         format=FORMAT,
         name=name,
-        recipe="default",
-        cohort=cohort,
-        calibrated_for_site=False,
-        signature=signature,
-        submodels=[_submodel(terms, whole, rounds) for terms in whole.fits],
-        morisita=None if "morisita_cd3" in data.terms else MORISITA_STUDY,
+        recipe=options.recipe,
+        cohort=description or f"{len(cohort)} patients ({cohort.name})",
+        parent=None,
+        fitted_on=cohort.digests,
+        definitions={term: x for term, x in definitions.items() if term in plan.terms},
+        # A sum may take the mean over placements, whatever it was fitted on. Its exp may not.
+        placements=1 if paper and not measured.averaged else max(measured.placements or 0, 16),
+        signatures=signatures,
+        submodels=[
+            Submodel(
+                terms=list(terms),
+                patients=int(who.sum()),
+                deaths=int(cohort.died[who].sum()),
+                calibrated_for_site=False,
+                fit=whole.fits[terms],
+                baseline_months=whole.baselines[terms].months.tolist(),
+                baseline_hazard=stored(whole.baselines[terms].hazard),
+                resampled=[each.fits[terms] for each in rounds],
+            )
+            for terms, who in plan.submodels.items()
+        ],
+        morisita=None if paper or "morisita_cd3" in plan.terms else MORISITA_STUDY,
     )
-
-
-def _tabulate(records: Sequence[Record], features: Sequence[str]) -> _Cohort:
-    for (patient_id, _), count in Counter((r.patient_id, r.issuer) for r in records).items():
-        if count > 1:
-            raise ModelError(f"Patient {patient_id} is in the cohort {count} times.")
-    kept = [
-        record
-        for record in records
-        if not (population.exclusions(record) or population.missing(record))
-        and None not in (record.os_months, record.os_event)
+    notes = plan.notes + [
+        f"The LASSO kept none of the {len(each.features)} {term} features, so that signature is 0."
+        for term, each in signatures.items()
+        if not any(each.coefficients)
     ]
-    values = [term_values(record) for record in kept]
-    names = [*CLINICAL_TERMS, "immune_score", "morisita_cd3"]
-    return _Cohort(
-        k=np.array([[r.features.get(f, np.nan) for f in features] for r in kept]).reshape(
-            len(kept), len(features)
-        ),
-        terms={
-            name: np.array([each.get(name, np.nan) for each in values])
-            for name in names
-            if any(name in each for each in values)
-        },
-        months=np.array([record.os_months for record in kept], float),
-        died=np.array([record.os_event for record in kept], bool),
+    curves = {term: each.curve for term, each in whole.lassos.items() if each.curve}
+    return Training(model, cohort, options, notes, curves, draws)
+
+
+def _fitter(
+    cohort: Cohort, plan: Plan, options: Options
+) -> Callable[[Rows, int, np.random.Generator], _Round]:
+    """Return the function that runs the whole recipe on some rows."""
+    matrices = {term: cohort.matrix(names) for term, names in plan.features.items()}
+    paper = options.recipe == "paper"
+
+    def lasso(x: Floats, rows: Rows, repeats: int, random: np.random.Generator) -> _Lasso:
+        rows = rows[~np.isnan(x.sum(axis=1)[rows])]
+        sample = (x[rows], cohort.months[rows], cohort.died[rows])
+        penalty, curve = options.penalty, None
+        if penalty is None:
+            splits = (
+                [rows % FOLDS] if paper else [random_folds(rows, random) for _ in range(repeats)]
+            )
+            penalty, curve = choose_penalty(*sample, splits)
+        return _Lasso(penalty, fit_lasso(*sample, penalty), curve)
+
+    def fit(rows: Rows, repeats: int, random: np.random.Generator) -> _Round:
+        lassos = {term: lasso(x, rows, repeats, random) for term, x in matrices.items()}
+        sums = {term: x @ lassos[term].coefficients for term, x in matrices.items()}
+        values = cohort.terms | {term: np.exp(x) if paper else x for term, x in sums.items()}
+        coxes: dict[tuple[str, ...], Cox] = {}
+        for terms in plan.submodels:
+            used = rows[complete(values, terms)[rows]]
+            x = np.column_stack([values[term][used] for term in terms])
+            coxes[terms] = fit_cox(x, cohort.months[used], cohort.died[used])
+        return _Round(
+            lassos,
+            {terms: as_fit(x.coefficients, x.centre, x.baseline) for terms, x in coxes.items()},
+            {terms: each.baseline for terms, each in coxes.items()},
+        )
+
+    return fit
+
+
+def _signature(
+    cohort: Cohort, plan: Plan, term: str, exponential: bool, whole: _Round, rounds: list[_Round]
+) -> Signature:
+    x, lasso = cohort.matrix(plan.features[term]), whole.lassos[term]
+    who = ~np.isnan(x).any(axis=1)
+    sums = x[who] @ stored(lasso.coefficients)
+    scores = np.exp(sums) if exponential else sums
+    return Signature(
+        features=plan.features[term],
+        means=stored(x[who].mean(axis=0)),
+        coefficients=stored(lasso.coefficients),
+        exponential=exponential,
+        penalty=float(f"{lasso.penalty:.10g}"),
+        cutoff=roc_cutoff(scores, cohort.months[who], cohort.died[who], HORIZONS_MONTHS[0]),
+        cohort_scores=stored(np.sort(scores)),
+        resampled=[stored(each.lassos[term].coefficients) for each in rounds],
     )
 
 
-def _fit_round(
-    data: _Cohort, rows: NDArray[np.intp], repeats: int, random: np.random.Generator
-) -> _Round:
-    imaged = rows[~np.isnan(data.k[rows]).any(axis=1)]
-    sample = (data.k[imaged], data.months[imaged], data.died[imaged])
-    penalty = choose_penalty(*sample, imaged, repeats, random)
-    signature = lasso_path(*sample, np.array([penalty]))[0]
-
-    columns = {"ecorad": data.k @ signature, **data.terms}
-    optional = [name for name in columns if name not in CLINICAL_TERMS]
-    fits = {}
-    for count in range(len(optional) + 1):
-        for extra in combinations(optional, count):
-            terms = (*CLINICAL_TERMS, *extra)
-            x = np.column_stack([columns[name] for name in terms])
-            complete = rows[~np.isnan(x[rows]).any(axis=1)]
-            died = data.died[complete]
-            if died.sum() < DEATHS_FOR_EACH_TERM * len(terms):
-                raise ModelError(f"{died.sum()} deaths are too few to fit {', '.join(terms)}.")
-            fits[terms] = fit_cox(x[complete], data.months[complete], died), died
-    return _Round(penalty, signature, fits)
+def as_fit(coefficients: Floats, centre: Floats, baseline: Baseline) -> Fit:
+    hazards = np.array([baseline.at(months) for months in HORIZONS_MONTHS])
+    if not np.isfinite([*coefficients, *centre, *hazards]).all():
+        raise ModelError("The Cox model runs away. A term may separate the deaths.")
+    at_36, at_60 = stored(hazards)
+    return Fit(coefficients=stored(coefficients), centre=stored(centre), hazards=(at_36, at_60))
 
 
-def _submodel(terms: tuple[str, ...], whole: _Round, rounds: list[_Round]) -> Submodel:
-    cox, died = whole.fits[terms]
-    return Submodel.model_validate(
-        {
-            "terms": terms,
-            "patients": len(died),
-            "deaths": int(died.sum()),
-            "fit": _fit(cox),
-            "baseline_months": cox.months.tolist(),
-            "baseline_hazard": _stored(cox.hazard),
-            "resampled": [_fit(each.fits[terms][0]) for each in rounds],
-        }
-    )
-
-
-def _fit(cox: Cox) -> Fit:
-    at_36, at_60 = _stored(np.array([cox.hazard_at(months) for months in HORIZONS_MONTHS]))
-    return Fit(
-        coefficients=_stored(cox.coefficients), centre=_stored(cox.centre), hazards=(at_36, at_60)
-    )
-
-
-def _stored(values: Floats) -> list[float]:
+def stored(values: Floats) -> list[float]:
     """Seven digits keep the file small, and the same from one processor to another."""
     return [float(f"{value:.7g}") for value in values]

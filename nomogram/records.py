@@ -4,14 +4,16 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import date
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 from nomogram import anatomy, cells, staging
 from nomogram.staging import Category
 from nomogram.tables import Row, read_table
+from nomogram.terms import PREFIXES
 
 REQUIRED = ("patient_id", "t_stage", "n_stage", "age")
+OUTCOMES = ("os_months", "os_event")
 _TREATMENTS = ("chemotherapy", "radiotherapy", "chemoradiotherapy", "chemoradiation", "crt", "tnt")
 
 
@@ -47,8 +49,14 @@ class Record:
 def read_records(
     path: Path, *, features: Collection[str] | None = None, outcomes: bool = False
 ) -> list[Record]:
-    """Read a table. `features` names the K columns; without it, no image feature is read."""
-    rows = read_table(path, (*REQUIRED, "os_months", "os_event") if outcomes else REQUIRED)
+    """Read a table. `features` names the feature columns; without it, none is read."""
+    rows = read_table(path, (*REQUIRED, *OUTCOMES) if outcomes else REQUIRED)
+    return records_of(rows, features=features, outcomes=outcomes)
+
+
+def records_of(
+    rows: list[Row], *, features: Collection[str] | None = None, outcomes: bool = False
+) -> list[Record]:
     _refuse_graded_immune_scores(rows)
     return [_record(row, features, outcomes) for row in rows]
 
@@ -59,9 +67,9 @@ def _record(row: Row, features: Collection[str] | None, outcomes: bool) -> Recor
         raise row.error("patient_id", "it is empty")
     if re.fullmatch(r"\d[.,]\d+E\+\d+", patient_id):
         raise row.error("patient_id", "a spreadsheet has rounded it; format the column as text")
-    k = {name: row.get(name, partial(cells.number, low=1, high=5)) for name in features or ()}
+    values = {name: feature_value(row, name) for name in features or ()}
     exclusion = row.get("exclusion", str)
-    dead = partial(cells.yes_or_no, yes=("dead", "died", "deceased"), no=("alive", "censored"))
+    months, died = outcome_of(row) if outcomes else (None, None)
     return Record(
         patient_id=patient_id,
         issuer=row.text("issuer"),
@@ -78,12 +86,24 @@ def _record(row: Row, features: Collection[str] | None, outcomes: bool) -> Recor
         exclusion=None if exclusion is None or cells.says_no(exclusion) else exclusion,
         immune_score=row.get("immune_score", _immune_score),
         morisita_cd3=row.get("morisita_cd3", cells.share) if features is not None else None,
-        os_months=row.get("os_months", partial(cells.number, low=0, high=900))
-        if outcomes
-        else None,
-        os_event=row.get("os_event", dead) if outcomes else None,
-        features={name: value for name, value in k.items() if value is not None},
+        os_months=months,
+        os_event=died,
+        features={name: value for name, value in values.items() if value is not None},
     )
+
+
+def outcome_of(row: Row) -> tuple[float | None, bool | None]:
+    months = row.get("os_months", partial(cells.number, low=0, high=900))
+    return months, row.get("os_event", cells.event)
+
+
+def feature_value(row: Row, name: str) -> float | None:
+    return row.get(name, _k) if name.startswith(PREFIXES["ecorad"]) else row.number(name)
+
+
+@lru_cache(maxsize=1024)
+def _k(text: str) -> float:
+    return cells.number(text, 1, 5)
 
 
 def _immune_score(text: str) -> float:

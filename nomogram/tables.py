@@ -12,6 +12,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
+from nomogram.cells import number
 from nomogram.errors import TableError
 
 T = TypeVar("T")
@@ -22,13 +23,26 @@ SEPARATORS = ",;\t|"
 BLANKS = frozenset({"", "-", "na", "n/a", "#n/a", "nan", "null", "unknown"})
 
 
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A file, with its headers as they are written."""
+
+    path: Path
+    separator: str
+    headers: tuple[str, ...]
+
+
 @dataclass(frozen=True)
 class Row:
     """One row's cells by `column_key`, and where it stands in its file."""
 
-    path: Path
+    table: Table
     line: int
     cells: dict[str, str]
+
+    @property
+    def path(self) -> Path:
+        return self.table.path
 
     def text(self, column: str) -> str:
         return self.cells.get(column_key(column), "")
@@ -43,11 +57,18 @@ class Row:
         except ValueError as error:
             raise self.error(column, f"{text[:60]!r} {error}") from None
 
+    def number(self, column: str) -> float | None:
+        """A number of any size, for which `1,234` may mean two things."""
+        text = self.text(column)
+        if self.table.separator != ";" and re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", text):
+            raise self.error(column, f"the comma in {text!r} could mark decimals or thousands")
+        return self.get(column, number)
+
     def error(self, column: str, cause: str) -> TableError:
         return TableError(f"{self.path}, row {self.line}, column {column}: {cause}.")
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=2**14)
 def column_key(header: str) -> str:
     """`T Stage`, `t-stage` and `TSTAGE` all name the column `t_stage`."""
     return re.sub(r"[\s_-]+", "", header).casefold()
@@ -82,7 +103,8 @@ def _find_header(path: Path, text: str, required: Collection[str]) -> tuple[str,
 
 def _rows(path: Path, text: str, separator: str, header_index: int) -> list[Row]:
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
-    names = [column_key(cell) for cell in next(islice(reader, header_index, None))]
+    table = Table(path, separator, tuple(next(islice(reader, header_index, None))))
+    names = list(map(column_key, table.headers))
     if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
         raise TableError(f"{path}: it has two columns named {repeated[0]}.")
     rows = []
@@ -95,7 +117,7 @@ def _rows(path: Path, text: str, separator: str, header_index: int) -> list[Row]
             raise TableError(
                 f"{path}, row {line}: it has {len(cells)} cells, and the header {len(names)}."
             )
-        rows.append(Row(path, line, dict(zip(names, cells, strict=False))))
+        rows.append(Row(table, line, dict(zip(names, cells, strict=False))))
     if not rows:
         raise TableError(f"{path}: it has a header and no rows.")
     return rows

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from ecorad_node import __version__
-from ecorad_node.cli import ct, node, score, slide
+from ecorad_node.cli import cohort, ct, node, research, score, slide
 from ecorad_node.cli.output import REFUSED, complain
 
 app = typer.Typer(
@@ -22,6 +22,11 @@ app = typer.Typer(
 clinical = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
 clinical.command("import")(node.import_clinical)
 app.add_typer(clinical, name="clinical", help="Supply T, N, age and the rest.")
+cohorts = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
+cohorts.command()(cohort.draft)
+cohorts.command()(cohort.extract)
+cohorts.command()(cohort.example)
+app.add_typer(cohorts, name="cohort", help="Turn folders of images into a table of features.")
 for command in (
     node.serve,
     node.cases,
@@ -31,6 +36,10 @@ for command in (
     score.predict,
     ct.ct,
     slide.slide,
+    research.train,
+    research.validate,
+    research.recalibrate,
+    research.classify,
     node.demo,
 ):
     app.command()(command)

@@ -12,6 +12,7 @@ from ecorad_node.errors import NodeError
 
 Data = Annotated[Path, Option(help="The node's data folder.")]
 Config = Annotated[Path | None, Option(help="A TOML file of settings.")]
+ModelOption = Annotated[Path | None, Option(help="A model file in place of the bundled one.")]
 Undo = Annotated[bool, Option("--undo", help="Reverse an earlier use of this command.")]
 
 
@@ -22,12 +23,14 @@ def serve(
     send_to: Annotated[
         list[str] | None, Option(metavar="AET@HOST:PORT", help="Where reports go. May be repeated.")
     ] = None,
+    model: ModelOption = None,
     config: Config = None,
 ) -> None:
     """Receive images from a PACS, and send reports back."""
     from ecorad_node.settings import load_settings
 
-    settings = load_settings(config, port=port, console_port=console_port, send_to=send_to or None)
+    ports = {"port": port, "console_port": console_port}
+    settings = load_settings(config, **ports, send_to=send_to or None, model=model)
     from ecorad_node.service.server import serve
 
     serve(data, settings)

@@ -1,6 +1,9 @@
 """Prints text that may quote a user's files."""
 
 import json
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Annotated, Any
 
 import typer
@@ -20,13 +23,25 @@ def say(text: str = "") -> None:
 
 
 def complain(text: str) -> None:
-    typer.echo(_printable(text), err=True)
+    print(_printable(text), file=sys.stderr, flush=True)  # where a progress bar makes room for it
 
 
 def print_json(content: Any) -> None:
     typer.echo(json.dumps(content, indent=2, allow_nan=False))
 
 
-def as_cell(text: str) -> str:
-    """Keep a spreadsheet from reading text as a formula."""
-    return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text
+@contextmanager
+def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
+    """Yield the function to call with how many are done, and of how many."""
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    terminal, columns = (
+        Console(stderr=True),
+        (*Progress.get_default_columns(), MofNCompleteColumn()),
+    )
+    with Progress(
+        *columns, console=terminal, transient=True, disable=not terminal.is_terminal
+    ) as bar:
+        task = bar.add_task(title, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)

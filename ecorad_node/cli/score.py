@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from ecorad_node.cli.node import Config
-from ecorad_node.cli.output import REFUSED, as_cell, complain, say
+from ecorad_node.cli.node import Config, ModelOption
+from ecorad_node.cli.output import REFUSED, complain, say
 
 if TYPE_CHECKING:
     from nomogram import Prediction
@@ -34,6 +34,7 @@ def analyze(
     paths: Annotated[list[Path], Argument(help="DICOM files and folders.")],
     out: Annotated[Path, Option(help="Gets a folder for each patient.")],
     clinical: Annotated[Path | None, Option(help="A table with T, N and age.")] = None,
+    model: ModelOption = None,
     config: Config = None,
 ) -> None:
     """Do the node's job on files, with no network."""
@@ -44,7 +45,7 @@ def analyze(
 
     records = read_clinical(clinical) if clinical else []
     refused = False
-    for each in analyze(paths, records, out, load_settings(config)):
+    for each in analyze(paths, records, out, load_settings(config, model=model)):
         if each.outcome.result:
             say(f"{each.patient_id}: {conclusion(each.outcome.result)}")
             for line in (*each.outcome.detail, f"Written to {each.folder}"):
@@ -58,21 +59,26 @@ def analyze(
 
 def predict(
     table: Annotated[Path, Argument(help="A table with T, N, age and any features.")],
-    model: Annotated[Path | None, Option(help="A model file in place of the bundled one.")] = None,
+    model: ModelOption = None,
     config: Config = None,
 ) -> None:
     """Print a survival estimate for each row of a table, as CSV."""
     import nomogram
     from ecorad_node.settings import load_settings
+    from nomogram.cells import as_cell
+    from nomogram.measured import how_measured
+    from nomogram.records import REQUIRED, records_of
+    from nomogram.tables import read_table
 
-    loaded, limits = nomogram.load_model(model), load_settings(config).risk_limits
-    records = nomogram.read_records(
-        table, features=loaded.signature.features if loaded.signature else ()
-    )
+    settings = load_settings(config, model=model)
+    loaded, rows = nomogram.load_model(settings.model), read_table(table, REQUIRED)
+    records = records_of(rows, features=loaded.features)
+    how_measured(rows, (each.features for each in records)).check(loaded, str(table))
+    limits, metastatic = settings.risk_limits, loaded.recipe == "paper"
     writer = csv.DictWriter(sys.stdout, COLUMNS, lineterminator="\n")
     writer.writeheader()
     for record in records:
-        row = _cells(nomogram.predict(loaded, record, limits=limits))
+        row = _cells(nomogram.predict(loaded, record, limits=limits, metastatic=metastatic))
         writer.writerow(
             {"patient_id": as_cell(record.patient_id), "issuer": as_cell(record.issuer), **row}
         )

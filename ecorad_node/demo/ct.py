@@ -32,13 +32,19 @@ def draw_ct() -> tuple[list[Dataset], Dataset]:
         [-900, 75 + noise(4, 14), 400, -95],
         default=-1000,
     )
-    stored = np.clip(hu + noise(0.7, 14) + 1024, 0, 4095).astype(np.uint16)
-    slices = [_slice(pixels, index) for index, pixels in enumerate(stored)]
-    return slices, _segmentation(slices, mass & ~lumen)
+    return as_dicom(hu + noise(0.7, 14), mass & ~lumen, PATIENT_ID)
 
 
-def _slice(pixels: np.ndarray, index: int) -> Dataset:
-    dataset = new_instance(uid.CTImageStorage, "20260302", "SYNTHETIC portal venous", index + 1)
+def as_dicom(hu: np.ndarray, mask: np.ndarray, patient_id: str) -> tuple[list[Dataset], Dataset]:
+    stored = np.clip(hu + 1024, 0, 4095).astype(np.uint16)
+    slices = [_slice(pixels, index, patient_id) for index, pixels in enumerate(stored)]
+    return slices, _segmentation(slices, mask)
+
+
+def _slice(pixels: np.ndarray, index: int, patient_id: str) -> Dataset:
+    dataset = new_instance(
+        uid.CTImageStorage, "20260302", "SYNTHETIC portal venous", index + 1, patient_id
+    )
     dataset.update(
         dataset_of(
             Modality="CT",
@@ -71,10 +77,10 @@ def _segmentation(slices: list[Dataset], mask: np.ndarray) -> Dataset:
         pixel_array=mask,
         segmentation_type="BINARY",
         segment_descriptions=[tumour],
-        series_instance_uid=derived_uid(PATIENT_ID, "outline"),
+        series_instance_uid=derived_uid(slices[0].PatientID, "outline"),
         series_number=2,
         series_description="SYNTHETIC outline",
-        sop_instance_uid=derived_uid(PATIENT_ID, "outline", "1"),
+        sop_instance_uid=derived_uid(slices[0].PatientID, "outline", "1"),
         instance_number=1,
         manufacturer="EcoRad Node",
         manufacturer_model_name="Demonstration",

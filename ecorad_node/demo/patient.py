@@ -11,7 +11,9 @@ CLINICAL_TABLE = f"""patient_id,t_stage,n_stage,m_stage,age,site,neoadjuvant,sur
 """
 
 
-def new_instance(sop_class: str, study_date: str, series: str, number: int) -> Dataset:
+def new_instance(
+    sop_class: str, study_date: str, series: str, number: int, patient_id: str = PATIENT_ID
+) -> Dataset:
     """The attributes that all of the patient's files share. The same call gives the same UIDs."""
     dataset = Dataset()
     dataset.file_meta = FileMetaDataset()
@@ -19,11 +21,11 @@ def new_instance(sop_class: str, study_date: str, series: str, number: int) -> D
     dataset.update(
         dataset_of(
             SOPClassUID=sop_class,
-            SOPInstanceUID=derived_uid(PATIENT_ID, series, str(number)),
-            SeriesInstanceUID=derived_uid(PATIENT_ID, series),
-            StudyInstanceUID=derived_uid(PATIENT_ID, study_date),
-            FrameOfReferenceUID=derived_uid(PATIENT_ID, study_date, "frame"),
-            PatientID=PATIENT_ID,
+            SOPInstanceUID=derived_uid(patient_id, series, str(number)),
+            SeriesInstanceUID=derived_uid(patient_id, series),
+            StudyInstanceUID=derived_uid(patient_id, study_date),
+            FrameOfReferenceUID=derived_uid(patient_id, study_date, "frame"),
+            PatientID=patient_id,
             PatientName="SYNTHETIC^NOT A PATIENT",
             PatientBirthDate="",
             PatientSex="O",

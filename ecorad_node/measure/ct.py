@@ -15,13 +15,22 @@ from ecorad_node.rules.protocol import FEWEST_SQUARES
 from ecorad_node.rules.tumour import ChosenTumour
 
 
-def measure_ct(chosen: ChosenTumour, cache: Path | None, remarks: Remarks) -> CtFinding | None:
+def measure_ct(
+    chosen: ChosenTumour,
+    cache: Path | None,
+    remarks: Remarks,
+    size: int = 4,
+    placements: int | None = None,
+) -> CtFinding | None:
     """Measure the tumour. Returns None if its images turn out to be damaged."""
     measurement, left_out = None, list(chosen.protocol.left_out)
     if chosen.tumour:
-        key = [ecorad.DEFINITION, str(chosen.segment.number), *(x.digest for x in chosen.inputs)]
+        method = (ecorad.DEFINITION, size, placements, chosen.segment.number)
+        key = [repr(method), *(x.digest for x in chosen.inputs)]
         try:
-            measurement = cached(cache, key, CtMeasurement, partial(_measure, chosen.tumour))
+            measurement = cached(
+                cache, key, CtMeasurement, partial(_measure, chosen.tumour, size, placements)
+            )
         except ecorad.FeatureError as error:
             left_out.append(str(error))
         except DicomError as error:
@@ -45,8 +54,10 @@ def measure_ct(chosen: ChosenTumour, cache: Path | None, remarks: Remarks) -> Ct
     )
 
 
-def _measure(tumour: Tumour) -> CtMeasurement:
-    features = ecorad.extract_arrays(tumour.hounsfield(), tumour.mask, tumour.axes_lps)
+def _measure(tumour: Tumour, size: int, placements: int | None) -> CtMeasurement:
+    features = ecorad.extract_arrays(
+        tumour.hounsfield(), tumour.mask, tumour.axes_lps, size=size, placements=placements
+    )
     index = int(tumour.mask.sum(axis=(1, 2)).argmax())
     largest = tumour.slices[index]
     assert largest.instance  # the pipeline reads nothing but DICOM

@@ -2,16 +2,11 @@
 
 from ecorad_node.result import Result, StainFinding
 from nomogram.prediction import Estimate, Interval
+from nomogram.terms import describe
 from pathology import Stain
 
 RESEARCH_USE = "For research use only. Not a medical device."
 NOT_CALIBRATED = "Not calibrated for this site."
-INPUT_NAMES = {
-    "clinical": "T, N, age",
-    "ecorad": "EcoRad",
-    "immune_score": "immune score",
-    "morisita_cd3": "Morisita-Horn index",
-}
 
 
 def conclusion(result: Result) -> str:
@@ -38,7 +33,7 @@ def conclusion(result: Result) -> str:
             f"(cohort percentile {signature.percentile:.0f})."
         )
     elif result.ct:
-        parts += ["EcoRad is left out.", *result.ct.left_out]
+        parts += ["EcoRad is left out.", *(result.ct.left_out or ["The model does not use it."])]
     parts += map(_index, result.slides)
     if prediction.estimate and not result.provenance.calibrated_for_site:
         parts.append(NOT_CALIBRATED)
@@ -46,7 +41,7 @@ def conclusion(result: Result) -> str:
 
 
 def inputs(result: Result) -> str:
-    return ", ".join(INPUT_NAMES[each] for each in str(result.prediction.submodel).split("+"))
+    return describe(str(result.prediction.submodel))
 
 
 def _percent(share: float) -> str:
@@ -89,7 +84,11 @@ def comments(result: Result) -> list[str]:
             "The exploratory estimate applies a published effect of the Morisita-Horn index. "
             "No cohort has tested it together with EcoRad."
         )
-    elif result.prediction.estimate and not any(x.stain is Stain.CD3 for x in result.slides):
+    elif (
+        result.prediction.estimate
+        and result.provenance.published_morisita_effect
+        and not any(each.stain is Stain.CD3 for each in result.slides)
+    ):
         found.append("There is no exploratory estimate, because that needs a CD3 slide.")
     return found
 

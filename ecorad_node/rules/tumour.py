@@ -16,6 +16,8 @@ from ecorad_node.rules.protocol import Protocol
 from nomogram import Record
 from nomogram.anatomy import Site
 
+NO_CT = "A CT with an outline of the tumour."
+
 
 @dataclass(frozen=True, eq=False)
 class ChosenTumour:
@@ -45,7 +47,7 @@ def choose_tumour(
 ) -> ChosenTumour | None:
     """Return the tumour, or None with the cause in `remarks`. Doubt holds the case."""
     if not outlines:
-        remarks.waiting.append(f"{'An' if ct else 'A CT with an'} outline of the tumour.")
+        remarks.waiting.append("An outline of the tumour." if ct else NO_CT)
     found: list[ChosenTumour] = []
     for each in _tumour_segments(outlines, remarks):
         try:

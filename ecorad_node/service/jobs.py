@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection, Row, exists, func, select
+from sqlalchemy import Row, select
 
 from dicom_io.instances import Role, read_instance
 from ecorad_node.files import write_durably
@@ -17,7 +17,7 @@ from ecorad_node.rules.identity import record_for, unmatched_note
 from ecorad_node.settings import Settings
 from ecorad_node.store import outbox, records, spool
 from ecorad_node.store.folder import open_folder
-from ecorad_node.store.schema import Standing, cases, instances
+from ecorad_node.store.schema import Standing, cases
 from nomogram import load_model
 
 
@@ -39,7 +39,7 @@ def report(data: Path, case_id: int, settings: Settings) -> str | None:
             rows = spool.rows(db, case_id, Standing.CURRENT)
             quarantined = spool.rows(db, case_id, Standing.QUARANTINED)
             candidates = records.with_id(db, case.patient_id)
-            record = record_for(case.issuer, candidates, _namesakes(db, case))
+            record = record_for(case.issuer, candidates, spool.namesakes(db, case.patient_id))
             last = outbox.newest(db, case_id)
 
         files = [spool.as_instance(folder, row) for row in rows]
@@ -50,7 +50,9 @@ def report(data: Path, case_id: int, settings: Settings) -> str | None:
             outcome = Outcome(State.WITHDRAWN, (f"Reason: {case.withdrawn_because}",))
         else:
             inputs = Case(files, record, final)
-            outcome = assess(inputs, load_model(), settings.risk_limits, folder.features)
+            outcome = assess(
+                inputs, load_model(settings.model), settings.risk_limits, folder.features
+            )
         current = None
         if last:
             current = Current(read_instance(folder.file(last.sha256)), last.fingerprint)
@@ -87,14 +89,6 @@ def report(data: Path, case_id: int, settings: Settings) -> str | None:
                     result=json.loads(outcome.result.to_json()) if outcome.result else None,
                 )
         return str(outcome.state)
-
-
-def _namesakes(db: Connection, case: Row[Any]) -> int:
-    has_images = exists().where(
-        instances.c.case_id == cases.c.id, instances.c.standing == Standing.CURRENT
-    )
-    query = select(func.count()).select_from(cases)
-    return db.execute(query.where(cases.c.patient_id == case.patient_id, has_images)).scalar_one()
 
 
 def _gave_up_on_ct(last: Row[Any] | None) -> bool:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from dicom_io.network.listener import listen
 from ecorad_node.errors import NodeError
+from ecorad_node.models import keep_model, load_node_model
 from ecorad_node.service import isolation
 from ecorad_node.service.console import console
 from ecorad_node.service.delivery import deliver
@@ -48,6 +49,7 @@ class _Loop(threading.Thread):
 
 def serve(data: Path, settings: Settings) -> None:
     """Run until SIGINT or SIGTERM. Whatever is under way then goes on at the next start."""
+    model = load_node_model(settings.model)
     configure_logging()
     os.umask(0o077)
     stop = threading.Event()
@@ -56,6 +58,8 @@ def serve(data: Path, settings: Settings) -> None:
     with open_folder(data, create=True) as folder, _only_node(folder), ExitStack() as parts:
         for unfinished in folder.incoming.glob("*.dcm"):
             unfinished.unlink()
+        # Jobs read the copy, so that training over the file cannot change a running node's model.
+        settings = settings.model_copy(update={"model": keep_model(model, folder.models)})
         with folder.transaction() as db:
             outbox.readdress(db, settings.send_to)
             cases.retry_failed(db)
@@ -75,6 +79,7 @@ def serve(data: Path, settings: Settings) -> None:
             loop.start()
 
         log.info("%s listens on %s:%d.", settings.ae_title, *address)
+        log.info("The model has the SHA-256 %s.", model.checksum)
         if not settings.send_to:
             log.warning("No destination is set, so reports wait in the data folder.")
         stop.wait()

@@ -29,6 +29,11 @@ class Folder:
         """A cache, which may be deleted."""
         return self.path / "features"
 
+    @property
+    def models(self) -> Path:
+        """Every model that the node has run with."""
+        return self.path / "models"
+
     def file(self, sha256: str) -> Path:
         """Files are named by their content, so no sender chooses a path."""
         return self.path / "files" / sha256[:2] / f"{sha256}.dcm"

@@ -6,7 +6,7 @@ import time
 from dataclasses import asdict
 from typing import Any
 
-from sqlalchemy import Connection, Row, or_, select
+from sqlalchemy import Connection, Row, exists, func, or_, select
 from sqlalchemy.dialects.sqlite import insert
 from sqlalchemy.exc import OperationalError
 
@@ -83,6 +83,16 @@ def rows(db: Connection, case_id: int, standing: Standing) -> list[Row[Any]]:
         instances.c.case_id == case_id, instances.c.standing == standing, ~instances.c.aside
     )
     return list(db.execute(query.order_by(instances.c.received_at)))
+
+
+def namesakes(db: Connection, patient_id: str) -> int:
+    """How many patients with this id have images."""
+    case = schema.cases.c
+    has_images = exists().where(
+        instances.c.case_id == case.id, instances.c.standing == Standing.CURRENT
+    )
+    query = select(func.count()).select_from(schema.cases)
+    return db.execute(query.where(case.patient_id == patient_id, has_images)).scalar_one()
 
 
 def as_instance(folder: Folder, row: Row[Any]) -> Instance:

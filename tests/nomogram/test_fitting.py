@@ -4,13 +4,20 @@ import numpy as np
 import pytest
 
 import ecorad
-from nomogram import ModelError, load_model, predict, read_records
+from nomogram import ModelError, load_model, population, predict, read_records
 from nomogram.cox import fit_cox
-from nomogram.discrimination import concordance, kaplan_meier, roc_cutoff
-from nomogram.lasso import cross_validate, lasso_path, penalty_grid
-from nomogram.recipe import Effort, fit_model
+from nomogram.lasso.path import cross_validate, lasso_path, penalty_grid, random_folds
+from nomogram.recipe import Options
+from nomogram.stats.discrimination import concordance
+from tests.support.cohorts import simulated
 from tests.support.tools import r
-from training.survival import build, cohort
+from training.survival import build
+
+
+def cohort(data, name):
+    path = data / f"cohort/{name}.csv"
+    records = read_records(path, features=ecorad.FEATURE_NAMES, outcomes=True)
+    return [record for record in records if not population.exclusions(record)]
 
 
 def arrays(records):
@@ -19,16 +26,6 @@ def arrays(records):
         np.array([each.os_months for each in records]),
         np.array([each.os_event for each in records]),
     )
-
-
-def simulated(n, p, tied):
-    random = np.random.default_rng(n + p)
-    x = (random.normal(size=(n, p)) + 0.7 * random.normal(size=(n, 1))) * random.uniform(0.2, 9, p)
-    x[:, -1] = 0.1
-    months = random.exponential(40 * np.exp(-x[:, :3] @ ([0.8, -0.6, 0.4] / x[:, :3].std(axis=0))))
-    censored = random.uniform(0, 90, n)
-    observed = np.minimum(months, censored)
-    return x, np.ceil(observed / 6) if tied else observed, months < censored
 
 
 @pytest.fixture(scope="module")
@@ -66,39 +63,53 @@ def test_the_cross_validation_curve_is_glmnets():
     script = """cv.glmnet(x$x, survival::Surv(x$months, x$died), family = "cox", thresh = 1e-14,
                           lambda = x$penalties, foldid = x$folds + 1)$cvm"""
     expected = r("glmnet", script, x=x, months=months, died=died, penalties=penalties, folds=folds)
-    found = cross_validate(x, months, died, penalties, folds)
+    found = cross_validate(x, months, died, penalties, folds).deviance
     # glmnet measures from the saturated model, which shifts the whole curve.
     np.testing.assert_allclose(found - found[0], np.subtract(expected, expected[0]), atol=1e-4)
 
 
-def test_the_papers_signature_and_cutoff_are_reproduced(training):
+def test_the_papers_grid_and_best_penalty_are_reproduced(training):
     penalties = penalty_grid(*training)
     assert penalties[0] == pytest.approx(0.12198, abs=5e-6)
-    best = penalties[cross_validate(*training, penalties, np.arange(161) % 10).argmin()]
+    best = cross_validate(*training, penalties, np.arange(161) % 10).best
     assert best == pytest.approx(0.036396, abs=5e-7)
-    beta = lasso_path(*training, np.array([0.03994419]))[0]
-    assert np.count_nonzero(beta) == 9
-    assert beta[ecorad.FEATURE_NAMES.index("k_energy_2.5")] == pytest.approx(-0.6104, abs=5e-5)
-    x, months, died = training
-    assert roc_cutoff(np.exp(x @ beta), months, died, 36) == pytest.approx(0.291, abs=5e-4)
+
+
+def test_stopping_early_finds_the_same_penalty(training):
+    penalties, random = penalty_grid(*training), np.random.default_rng(0)
+    for _ in range(5):
+        folds = random_folds(np.arange(161), random)
+        whole, cut = (cross_validate(*training, penalties, folds, stop_early=x) for x in (0, 1))
+        assert cut.best == whole.best
+        assert len(cut.penalties) < len(whole.penalties)
+
+
+def test_with_more_features_than_patients_the_path_is_still_glmnets():
+    x, months, died = simulated(120, 260, tied=True)
+    penalties = penalty_grid(x, months, died)[:45]
+    script = """t(as.matrix(glmnet(x$x, survival::Surv(x$months, x$died), family = "cox",
+                                   lambda = x$penalties, thresh = 1e-16, maxit = 1e8)$beta))"""
+    expected = r("glmnet", script, x=x, months=months, died=died, penalties=penalties)
+    found = lasso_path(x, months, died, penalties)
+    assert np.count_nonzero(found[-1]) > 25
+    np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("tied", [False, True])
-def test_cox_its_baseline_c_and_kaplan_meier_are_rs(tied):
+def test_cox_its_errors_and_its_baseline_are_rs(tied):
     x, months, died = simulated(250, 5, tied)
     script = """
         y <- Surv(x$months, x$died); z <- x$x[, 1:4]; fit <- coxph(y ~ z)
-        list(beta = unname(coef(fit)), c = unname(fit$concordance["concordance"]),
-             hazard = -log(summary(survfit(fit), times = c(2, 7))$surv),
-             km = summary(survfit(y ~ 1), times = 7)$surv)"""
+        list(beta = unname(coef(fit)), variance = unname(vcov(fit)), likelihood = fit$loglik[2],
+             hazard = -log(summary(survfit(fit), times = c(2, 7))$surv))"""
     expected = r("survival", script, x=x, months=months, died=died)
     cox = fit_cox(x, months, died)
     assert cox.coefficients == pytest.approx([*expected["beta"], 0], abs=1e-6)
-    assert [cox.hazard_at(2), cox.hazard_at(7)] == pytest.approx(expected["hazard"], rel=1e-6)
-    assert concordance(x @ cox.coefficients, months, died) == pytest.approx(expected["c"])
-    assert kaplan_meier(months, died, 7) == pytest.approx(expected["km"])
+    assert [cox.baseline.at(2), cox.baseline.at(7)] == pytest.approx(expected["hazard"], rel=1e-6)
+    np.testing.assert_allclose(cox.covariance[:4, :4], expected["variance"], atol=1e-6)
+    assert cox.log_likelihood == pytest.approx(expected["likelihood"])
     with pytest.raises(ModelError, match="Follow-up ends"):
-        cox.hazard_at(months.max() + 1)
+        cox.baseline.at(months.max() + 1)
 
 
 def without(record, terms):
@@ -119,7 +130,7 @@ def test_absolute_survival_is_rs_from_the_raw_tables(data, submodel):
         fit <- survival::coxph(reformulate(x$terms, "y"), fitted)
         unname(t(summary(survival::survfit(fit, newdata = new), times = c(36, 60))$surv))"""
     model = load_model()
-    folder, penalty = str(data / "cohort"), model.signature.penalty
+    folder, penalty = str(data / "cohort"), model.signatures["ecorad"].penalty
     expected = r("glmnet", script, folder=folder, penalty=penalty, terms=submodel.terms)
     predictions = [predict(model, without(x, submodel.terms)) for x in cohort(data, "external")]
     assert {each.submodel for each in predictions} == {submodel.name}
@@ -137,32 +148,13 @@ def test_the_bundled_model_ranks_another_hospitals_patients(data, terms, least):
 
 
 def test_the_training_script_rebuilds_the_bundled_model(data):
-    rebuilt, bundled = build(data, Effort(rounds=1)), load_model()
-    assert rebuilt.signature.coefficients == pytest.approx(bundled.signature.coefficients, abs=1e-5)
+    rebuilt, bundled = build(data, Options(rounds=1)), load_model()
+    assert rebuilt.signatures["ecorad"].coefficients == pytest.approx(
+        bundled.signatures["ecorad"].coefficients, abs=1e-5
+    )
     for new, old in zip(rebuilt.submodels, bundled.submodels, strict=True):
         assert (new.patients, new.deaths) == (405, 114)
         for a, b in ((new.fit, old.fit), (new.resampled[0], old.resampled[0])):
             assert [*a.coefficients, *a.hazards] == pytest.approx(
                 [*b.coefficients, *b.hazards], abs=1e-4
             )
-
-
-def fit(records):
-    options = {"features": ecorad.FEATURE_NAMES[:9], "definition": ecorad.DEFINITION}
-    return fit_model(records, name="", cohort="", placements=16, effort=Effort(1, 2, 1), **options)
-
-
-def test_a_cohort_with_the_morisita_index_gives_one_estimate(data):
-    random = np.random.default_rng(0)
-    records = [replace(x, morisita_cd3=random.random()) for x in cohort(data, "temporal")]
-    prediction = predict(fit(records), records[0])
-    assert prediction.submodel == "clinical+ecorad+immune_score+morisita_cd3"
-    assert prediction.exploratory is None
-
-
-def test_a_cohort_with_a_patient_twice_or_few_deaths_is_refused(data):
-    records = cohort(data, "temporal")
-    with pytest.raises(ModelError, match="2 times"):
-        fit([*records, records[0]])
-    with pytest.raises(ModelError, match="too few"):
-        fit(records[:50])

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import ecorad
 from nomogram import ModelError, RiskLimits, load_model, predict, read_records
-from nomogram.model import BUNDLED
+from nomogram.model_file import BUNDLED
 
 MODEL = load_model()
 K = dict.fromkeys(ecorad.FEATURE_NAMES, 2.5)
@@ -141,12 +141,16 @@ def test_risk_groups_begin_at_their_limits(survival, group):
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [
-        (lambda model: model.update(format=2), "model format 2"),
+        (lambda model: model.update(format=3), "model format 3"),
         (lambda model: model.pop("submodels"), "submodels"),
-        (lambda model: model["signature"]["coefficients"].pop(), "one number for each feature"),
+        (
+            lambda model: model["signatures"]["ecorad"]["coefficients"].pop(),
+            "one number for each feature",
+        ),
         (lambda model: model["submodels"][0]["fit"].update(hazards=[0.2, 0.1]), "cumulative"),
         (lambda model: model["submodels"][0]["resampled"].pop(), "bootstrap rounds"),
-        (lambda model: model.update(signature=None), "needs a signature"),
+        (lambda model: model.update(signatures={}), "needs a signature"),
+        (lambda model: model["submodels"].reverse(), "clinical terms alone"),
     ],
 )
 def test_a_spoilt_model_file_is_refused(tmp_path, spoil, cause):

@@ -34,14 +34,15 @@ def wait_for_port(process, port):
 class Node:
     """`ecorad serve` in a process of its own."""
 
-    def __init__(self, folder, send_to, settings="quiet_s = 0.5"):
+    def __init__(self, folder, send_to, settings="quiet_s = 0.5", more=()):
         self.data, self.log = folder / "node", folder / "node.log"
         self.config = folder / "node.toml"
         self.config.write_text(settings)
+        self.more = more
         self.send_to, self.port, self.console_port = send_to, free_port(), free_port()
 
     def start(self):
-        command = [*ECORAD, "serve", "--data", self.data, "--config", self.config]
+        command = [*ECORAD, "serve", "--data", self.data, "--config", self.config, *self.more]
         command += ["--port", str(self.port), "--console-port", str(self.console_port)]
         for address in self.send_to:
             command += ["--send-to", address]

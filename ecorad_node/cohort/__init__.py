@@ -1,0 +1,1 @@
+"""From folders of images to a table with a row of features for each patient."""

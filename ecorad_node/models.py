@@ -1,0 +1,58 @@
+"""Model files as the node meets them: which it can feed, and how they are kept."""
+
+import hashlib
+from pathlib import Path
+
+import ecorad
+import pathology
+from ecorad_node.errors import NodeError
+from ecorad_node.files import write_durably
+from nomogram import Model, load_model
+from nomogram.terms import LABELS, is_imaging
+
+
+def slide_definitions() -> dict[str, str]:
+    """How this version measures each term that comes from slides."""
+    return {"morisita_cd3": pathology.network_checksum()}
+
+
+def load_node_model(path: Path | None) -> Model:
+    """Refuse a model whose coefficients do not hold for the features that the node measures."""
+    model = load_model(path)
+    if path is None:
+        return model
+    ours = {"ecorad": ecorad.DEFINITION, **slide_definitions()}
+    for term in sorted(filter(is_imaging, model.terms)):
+        if term not in ours:
+            raise NodeError(f"{path}: it needs a {LABELS[term]}, which the node does not measure.")
+        # The index has one published formula. A signature's columns could have come from anywhere.
+        theirs = model.definitions.get(term, ours[term] if term == "morisita_cd3" else None)
+        if theirs != ours[term]:
+            raise NodeError(
+                f"{path}: its {LABELS[term]} has the feature definition {theirs or 'unknown'!r}, "
+                f"and the node's is {ours[term]!r}. "
+                "Extract the cohort with this version, and train again."
+            )
+    if signature := model.signatures.get("ecorad"):
+        if unknown := set(signature.features) - set(ecorad.FEATURE_NAMES):
+            raise NodeError(f"{path}: it needs {min(unknown)}, which the node does not measure.")
+        if model.placements not in (1, 16):
+            raise NodeError(
+                f"{path}: it needs {model.placements} placements; the node has 1 or 16."
+            )
+    return model
+
+
+def keep_model(model: Model, folder: Path) -> Path:
+    """Copy a model under its checksum, so that a report's model can always be found."""
+    path = folder / f"{model.checksum}.json"
+    write_durably(path, model.content)
+    return path
+
+
+def save_model(model: Model, path: Path) -> None:
+    """A node may be using the file that is there, so that one moves to `replaced/`."""
+    if path.exists() and (old := path.read_bytes()) != model.content:
+        write_durably(path.parent / "replaced" / f"{hashlib.sha256(old).hexdigest()}.json", old)
+    write_durably(path, model.content)
+    path.chmod(0o644)  # it holds no patient's data, and the node's user must read it

@@ -1,0 +1,1 @@
+"""LASSO-Cox regression, held to R's glmnet."""

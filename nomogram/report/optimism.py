@@ -1,0 +1,97 @@
+"""Internal validation, from the bootstrap rounds that the model holds."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from nomogram.likelihood import Floats
+from nomogram.model import Submodel
+from nomogram.recipe import Training
+from nomogram.report.document import Block, Cell, Number, Table
+from nomogram.report.scored import HORIZON, Scored
+from nomogram.stats.cutoffs import roc_cutoff
+from nomogram.stats.discrimination import auc, concordance
+from nomogram.stats.internal import Bootstrapped, Measure, bootstrapped, summary
+from nomogram.terms import LABELS, describe
+
+
+def _each_round(training: Training) -> Iterator[tuple[int, dict[str, Floats]]]:
+    for number in range(len(training.draws) + 1):
+        yield number, training.cohort.values(training.model, number)
+
+
+def _predictors(training: Training, submodel: Submodel) -> Iterator[Floats]:
+    return (submodel.linear_predictor(values, r) for r, values in _each_round(training))
+
+
+def _judged(training: Training, measure: Measure, scores: Iterator[Floats]) -> Bootstrapped:
+    cohort = training.cohort
+    return bootstrapped(measure, scores, training.draws, cohort.months, cohort.died)
+
+
+def out_of_bag_gain(training: Training, scored: Scored) -> tuple[float, float, Number]:
+    """The reference's C, the full model's C and the gain, on patients that a round did not draw."""
+    old, new = (
+        _judged(
+            training,
+            concordance,
+            (np.where(scored.who, x, np.nan) for x in _predictors(training, each)),
+        ).out_of_bag
+        for each in (scored.reference, scored.full)
+    )
+    return summary(old)[0], summary(new)[0], Number(*summary(new - old))
+
+
+def _dichotomised(training: Training, term: str) -> Iterator[Floats]:
+    """Each round chooses its own cut-off."""
+    months, died = training.cohort.months, training.cohort.died
+    for number, values in _each_round(training):
+        score, known = values[term], np.flatnonzero(~np.isnan(values[term]))
+        rows = np.repeat(known, training.draws[number - 1][known]) if number else known
+        cutoff = roc_cutoff(score[rows], months[rows], died[rows], HORIZON)
+        yield np.where(np.isnan(score), np.nan, score > cutoff)
+
+
+def optimism(training: Training, scored: Scored) -> Iterator[Block]:
+    scores = {describe(x.name): list(_predictors(training, x)) for x, _ in scored.submodels()}
+    for term in training.model.signatures:
+        scores[f"{LABELS[term]} alone"] = [values[term] for _, values in _each_round(training)]
+        scores[f"{LABELS[term]}, high against low"] = list(_dichotomised(training, term))
+    rows: list[Sequence[Cell]] = []
+    for name, rounds in scores.items():
+        c, area = (
+            _judged(training, x, iter(rounds)) for x in (concordance, partial(auc, horizon=HORIZON))
+        )
+        rows.append(
+            [
+                name,
+                c.apparent,
+                c.corrected,
+                Number(*summary(c.out_of_bag)),
+                area.apparent,
+                area.corrected,
+            ]
+        )
+    chosen = "features, cut-offs" if training.options.penalty else "penalty, features, cut-offs"
+    yield (
+        f"Each of {len(training.draws)} bootstrap rounds chose its {chosen} and coefficients "
+        "afresh. A corrected figure is the apparent one less the rounds' mean optimism. "
+        "An out-of-bag figure comes from the patients that a round did not draw; it errs low, "
+        "and its range errs wide."
+    )
+    if training.options.penalty:
+        yield "The penalty was given. If it was chosen on these patients, that is not allowed for."
+    yield Table(
+        "optimism",
+        "Discrimination in the training patients.",
+        [
+            "Score",
+            "Apparent C",
+            "Corrected C",
+            "Out-of-bag C",
+            "Apparent 3-year AUC",
+            "Corrected AUC",
+        ],
+        rows,
+    )

@@ -1,0 +1,61 @@
+"""Effects of single terms, in Cox and logistic regression."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
+
+from nomogram.cox import fit_cox
+from nomogram.stats.curves import Flags, Floats
+from nomogram.stats.discrimination import Estimate
+
+STAY_BELOW_P = 0.05
+
+
+def _effects(names: list[str], coefficients: Floats, covariance: Floats) -> dict[str, Estimate]:
+    errors = np.sqrt(np.abs(np.diag(covariance)))
+    return {
+        name: Estimate(float(value), float(error)) if error > 0 else Estimate(np.nan, np.nan)
+        for name, value, error in zip(names, coefficients, errors, strict=True)
+    }
+
+
+def log_hazard_ratios(
+    columns: Mapping[str, Floats], months: Floats, died: Flags
+) -> dict[str, Estimate]:
+    """All columns together, for each unit of each. A constant one gets NaN."""
+    cox = fit_cox(np.array(list(columns.values()), float).T, months, died)
+    return _effects(list(columns), cox.coefficients, cox.covariance)
+
+
+def backward_selection(
+    columns: Mapping[str, Floats], months: Floats, died: Flags
+) -> dict[str, Estimate]:
+    """Drop the term with the highest Wald p, until every p is below 0.05."""
+    kept = dict(columns)
+    while kept:
+        effects = log_hazard_ratios(kept, months, died)
+        worst = max(effects, key=lambda name: np.nan_to_num(effects[name].p, nan=2))
+        if effects[worst].p < STAY_BELOW_P:
+            return effects
+        del kept[worst]
+    return {}
+
+
+def log_odds_ratios(columns: Mapping[str, Floats], label: Flags) -> dict[str, Estimate]:
+    """Logistic regression on all columns together, for each unit of each."""
+    x = np.array(list(columns.values()), float).T
+    scale = np.where(np.ptp(x, axis=0) > 0, x.std(axis=0), np.inf)
+    z = (x - x.mean(axis=0)) / scale
+    fit = LogisticRegression(C=np.inf, tol=1e-10, max_iter=1000).fit(z, label)
+    chance, design = expit(fit.decision_function(z)), np.c_[z, np.ones(len(z))]
+    information = design.T @ (design * (chance * (1 - chance))[:, None])
+    covariance = np.linalg.pinv(information, hermitian=True)[:-1, :-1]
+    return _effects(list(columns), fit.coef_[0] / scale, covariance / np.outer(scale, scale))
+
+
+def quartile_step(values: Floats) -> tuple[float, float]:
+    """The first and third quartiles or, where they are equal, the least and greatest value."""
+    low, high = np.nanquantile(values, [0.25, 0.75]).tolist()
+    return (low, high) if high > low else (float(np.nanmin(values)), float(np.nanmax(values)))
