@@ -35,6 +35,11 @@ def yes_or_no(text: str, yes: tuple[str, ...] = (), no: tuple[str, ...] = ()) ->
     return word in _YES or word in yes
 
 
+def category(text: str) -> str:
+    """`High  grade.` and `high grade` are one category."""
+    return " ".join(text.casefold().split()).removesuffix(".")
+
+
 def event(text: str) -> bool:
     return yes_or_no(text, yes=("dead", "died", "deceased"), no=("alive", "censored"))
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from nomogram.cells import category
 from nomogram.errors import TableError
 from nomogram.tables import Row, column_key
 from nomogram.terms import feature_name, group_of
@@ -39,7 +40,7 @@ def numbers(rows: Sequence[Row], column: str) -> Floats:
 
 def covariate(rows: Sequence[Row], column: str) -> dict[str, Floats]:
     """Numbers stay as they are. Words give a 0-or-1 column for each category but the first."""
-    words = [row.get(column, str.casefold) for row in rows]
+    words = [row.get(column, category) for row in rows]
     if column in SEX_COLUMNS:
         words = [_SEXES.get(word or "", word) for word in words]
     elif all(word is None or word.lstrip("+-.,")[:1].isdigit() for word in words):

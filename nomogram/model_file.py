@@ -9,7 +9,7 @@ from nomogram.errors import ModelError
 from nomogram.model import FORMAT, Model
 
 BUNDLED = Path(__file__).parent / "models" / "default.json"
-MOST_BYTES = 64 * 2**20
+MOST_BYTES = 256 * 2**20
 
 
 class _Versioned(BaseModel):

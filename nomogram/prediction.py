@@ -114,7 +114,7 @@ def predict(
             continue
         sums = each.all_coefficients @ [record.features[name] for name in each.features]
         terms[term] = each.score(sums)
-        if term == "ecorad":
+        if term == "ecorad" and any(each.coefficients):
             signature = _placed(each, sums)
     if reason := _refusal(record, metastatic):
         return Prediction(signature, reason=reason, notes=tuple(notes))

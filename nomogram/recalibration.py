@@ -53,7 +53,7 @@ def recalibrate(
         if fault := _fault(cohort.months[who], cohort.died[who]):
             if not able:
                 raise ModelError(f"{cohort.source}: {fault}.")
-            notes.append(f"The submodel of {describe(each.name)} is left as it was: {fault}.")
+            notes.append(f"The submodel of {describe(each.name)} is not calibrated: {fault}.")
         else:
             able[each.name] = who
     random, *generators = np.random.default_rng(seed).spawn(len(parent.submodels[0].resampled) + 1)
@@ -86,6 +86,8 @@ def recalibrate(
     )
 
     def renewed(old: Submodel) -> Submodel:
+        if old.name not in able:  # whichever site it was calibrated for, it was not this one
+            return old.model_copy(update={"calibrated_for_site": False})
         fit, baseline, _ = whole[old.name]
         return Submodel(
             terms=old.terms,
@@ -103,7 +105,7 @@ def recalibrate(
         "cohort": f"{parent.cohort}, then recalibrated on {len(cohort)} patients ({cohort.name})",
         "parent": Parent(name=parent.name, sha256=parent.checksum),
         "fitted_on": list(dict.fromkeys([*parent.fitted_on, *cohort.digests])),
-        "submodels": [renewed(x) if x.name in able else x for x in parent.submodels],
+        "submodels": list(map(renewed, parent.submodels)),
     }
     model = Model.model_validate({x: getattr(parent, x) for x in Model.model_fields} | changes)
     checks = [

@@ -11,7 +11,7 @@ from nomogram.bootstrap import Progress, Rows, resample
 from nomogram.cohort import Cohort, complete
 from nomogram.cox import Baseline, Cox, fit_cox
 from nomogram.errors import ModelError
-from nomogram.lasso.path import FOLDS, Curve, choose_penalty, fit_lasso, random_folds
+from nomogram.lasso.path import FOLDS, MANY_DEATHS, Curve, choose_penalty, fit_lasso, random_folds
 from nomogram.likelihood import Floats
 from nomogram.model import (
     FORMAT,
@@ -26,7 +26,6 @@ from nomogram.model import (
 from nomogram.plan import Plan, make_plan
 from nomogram.stats.cutoffs import roc_cutoff
 
-MANY_DEATHS = 1_000
 # The smaller of the Morisita study's two estimates, adjusted for age and stage.
 MORISITA_STUDY = PublishedEffect(hazard_ratio=1.80, interval=(1.06, 3.20), share_high=0.227)
 
@@ -83,7 +82,6 @@ def train(
     """Fit a model, and bootstrap both its stages. `definition` is assumed for undeclared K."""
     plan = make_plan(cohort, options.recipe, options.groups)
     fit = _fitter(cohort, plan, options)
-    # With many deaths, the best penalty hardly depends on how the folds fall.
     repeats, repeats_in_round = (25, 3) if cohort.died.sum() < MANY_DEATHS else (5, 1)
     first, *rest = np.random.default_rng(options.seed).spawn(options.rounds + 1)
     try:

@@ -10,6 +10,7 @@ from dicom_io.errors import DicomError
 from dicom_io.instances import Instance, Role, find_instances
 from dicom_io.tumour import Tumour
 from dicom_io.versions import distinct
+from dicom_io.volume_files import is_volume_file
 from ecorad import averaged, radiomics
 from ecorad.features import SIZES
 from ecorad_node.cohort.manifest import IMAGE_ID, Entry
@@ -17,9 +18,11 @@ from ecorad_node.errors import NodeError
 from ecorad_node.measure.ct import measure_ct
 from ecorad_node.measure.slides import measure_slides
 from ecorad_node.models import slide_definitions
-from ecorad_node.pipeline import Case, Inputs, choose_inputs, slide_features
-from ecorad_node.result import Remarks
+from ecorad_node.pipeline import Case, choose_inputs, slide_features
+from ecorad_node.result import CtMeasurement, Remarks
+from ecorad_node.rules import protocol
 from ecorad_node.rules.tumour import NO_CT
+from ecorad_node.standalone import open_tumour
 from nomogram.terms import SECOND_READER, group_of
 
 ROLES = {
@@ -61,13 +64,13 @@ def extract_patient(entry: Entry, options: Options, cache: Path) -> Extracted:
     try:
         files = {column: _instances(entry, column) for column in ROLES}
         _check_owner(entry, [each for some in files.values() for each in some])
-        found = _measure(entry, files["ct"] + files["outline"] + files["slides"], options, cache)
+        found = _measure(entry, files, "outline", options, cache)
     except (DicomError, NodeError) as error:
         return Extracted(problems=[str(error)])
-    if files["second_outline"] and "subregions" in found.features:
+    if entry.paths["second_outline"] and "subregions" in found.features:
         try:
             plain = Options(options.size, options.placements)
-            second = _measure(entry, files["ct"] + files["second_outline"], plain, cache)
+            second = _measure(entry, files | {"slides": []}, "second_outline", plain, cache)
         except NodeError as error:
             second = Extracted(problems=[str(error)])
         found.features |= {SECOND_READER + x: y for x, y in second.features.items() if group_of(x)}
@@ -76,11 +79,10 @@ def extract_patient(entry: Entry, options: Options, cache: Path) -> Extracted:
 
 
 def _instances(entry: Entry, column: str) -> list[Instance]:
-    found = distinct(x for x in find_instances(entry.listed(column)) if x.role is ROLES[column])
-    if entry.paths[column] and not found:
-        raise NodeError(
-            f"{entry.paths[column][0]}: it holds no DICOM file for the column {column}."
-        )
+    paths = [x for x in entry.listed(column) if column == "slides" or not is_volume_file(x)]
+    found = distinct(x for x in find_instances(paths) if x.role is ROLES[column])
+    if paths and not found:
+        raise NodeError(f"{paths[0]}: it holds no DICOM file for the column {column}.")
     return found
 
 
@@ -99,17 +101,27 @@ def _check_owner(entry: Entry, instances: list[Instance]) -> None:
         raise NodeError(f"The row mixes patients of the issuers {' and '.join(sorted(issuers))}.")
 
 
-def _measure(entry: Entry, instances: list[Instance], options: Options, cache: Path) -> Extracted:
-    remarks, case = Remarks(), Case(instances, entry.record, final=True)
-    inputs = choose_inputs(case, remarks)
+def _measure(
+    entry: Entry, files: dict[str, list[Instance]], outline: str, options: Options, cache: Path
+) -> Extracted:
+    remarks, paths = Remarks(), (*entry.paths["ct"], *entry.paths[outline])
+    volumes = any(map(is_volume_file, paths))
+    instances = files["slides"] + ([] if volumes else files["ct"] + files[outline])
+    inputs = choose_inputs(Case(instances, entry.record, final=True), remarks)
     found = Extracted(rectal=inputs.rectal)
-    _add_ct(found, inputs, options, remarks)
+    if volumes:
+        _add_volumes(found, entry, outline, options)
+    elif (chosen := inputs.tumour) and (
+        ct := measure_ct(chosen, None, remarks, options.size, options.placements)
+    ):
+        found.problems += ct.left_out
+        if chosen.tumour and ct.measurement and not ct.left_out:
+            _add_ct(found, chosen.tumour, ct.measurement, options)
     stains = measure_slides(inputs.slides, cache, remarks)
     found.features |= slide_features(stains)
-    found.problems += remarks.refused
-    waiting = [x for x in remarks.waiting if x != NO_CT or not case.having(Role.SLIDE)]
-    found.problems += [f"Missing: {each}" for each in dict.fromkeys(waiting)]
-    if case.having(Role.SLIDE) and not stains:
+    waiting = [x for x in remarks.waiting if x != NO_CT or not (volumes or files["slides"])]
+    found.problems += [*remarks.refused, *(f"Missing: {each}" for each in dict.fromkeys(waiting))]
+    if files["slides"] and not stains:
         found.problems += [note for note in remarks.notes if note.startswith("Slide")]
     found.features = {name: x for name, x in found.features.items() if math.isfinite(x)}
     terms = {group_of(name) or name for name in found.features}
@@ -117,22 +129,36 @@ def _measure(entry: Entry, instances: list[Instance], options: Options, cache: P
     return found
 
 
-def _add_ct(found: Extracted, inputs: Inputs, options: Options, remarks: Remarks) -> None:
-    chosen = inputs.tumour
-    ct = chosen and measure_ct(chosen, None, remarks, options.size, options.placements)
-    if not (chosen and ct):
+def _add_volumes(found: Extracted, entry: Entry, outline: str, options: Options) -> None:
+    """NIfTI and NRRD name no patient and no segment, so only the rules on the scan can apply."""
+    if not len(entry.paths["ct"]) == len(entry.paths[outline]) == 1:
+        raise NodeError(f"With NIfTI or NRRD, ct and {outline} must each name one path.")
+    try:
+        tumour = open_tumour(entry.paths["ct"][0], entry.paths[outline][0])
+        if faults := list(protocol.judge(tumour, entry.record.surgery_date).left_out):
+            found.problems += faults
+            return
+        arrays = (tumour.hounsfield(), tumour.mask, tumour.axes_lps)
+        features = ecorad.extract_arrays(*arrays, size=options.size, placements=options.placements)
+    except (DicomError, ecorad.FeatureError) as error:
+        found.problems.append(str(error))
         return
-    found.problems += ct.left_out
-    if ct.left_out or not (ct.measurement and chosen.tumour):
-        return
+    found.problems += (faults := protocol.size_faults(features.squares))
+    if not faults:
+        _add_ct(found, tumour, features, options)
+
+
+def _add_ct(
+    found: Extracted, tumour: Tumour, measured: CtMeasurement | ecorad.Features, options: Options
+) -> None:
     found.features |= {
         "placements": options.placements or options.size**2,
-        "subregions": ct.measurement.squares,
-        "volume_ml": ct.measurement.volume_ml,
-        **ct.measurement.k,
+        "subregions": measured.squares,
+        "volume_ml": tumour.volume_ml,
+        **measured.k,
     }
     if options.averaged or options.pyradiomics or options.all_sizes:
-        found.problems += _add_extras(found, chosen.tumour, options)
+        found.problems += _add_extras(found, tumour, options)
 
 
 def _add_extras(found: Extracted, tumour: Tumour, options: Options) -> Iterator[str]:

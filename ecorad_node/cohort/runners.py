@@ -71,7 +71,7 @@ def run_on_cluster(jobs: Jobs, address: str) -> Results:
     except ImportError:
         raise NodeError("--cluster needs Dask. In a clone, run pip install '.[cluster]'.") from None
     try:
-        client = Client(address, timeout=15)
+        client = Client(address, timeout=10)
     except (OSError, ValueError) as error:
         raise NodeError(f"{address}: no Dask scheduler answers there ({error}).") from error
     with client:

@@ -11,7 +11,7 @@ from dicom_io.errors import DicomError
 from dicom_io.tumour import Tumour
 from ecorad_node.measure.cache import cached
 from ecorad_node.result import CrossSection, CtFinding, CtMeasurement, Remarks, Source
-from ecorad_node.rules.protocol import FEWEST_SQUARES
+from ecorad_node.rules.protocol import size_faults
 from ecorad_node.rules.tumour import ChosenTumour
 
 
@@ -36,10 +36,8 @@ def measure_ct(
         except DicomError as error:
             remarks.refused.append(str(error))
             return None
-    if measurement and measurement.squares < FEWEST_SQUARES:
-        left_out.append(
-            f"The tumour gives {int(measurement.squares)} squares, fewer than {FEWEST_SQUARES}."
-        )
+    if measurement:
+        left_out += size_faults(measurement.squares)
     if not left_out:
         remarks.assumptions += chosen.protocol.assumptions
         remarks.notes += chosen.protocol.notes

@@ -52,7 +52,7 @@ def scan_date(header: Dataset) -> date | None:
 
 
 def judge(tumour: Tumour, surgery: date | None) -> Protocol:
-    header = tumour.instances[0].header
+    header = tumour.instances[0].header if tumour.instances else Dataset()  # NIfTI has none
     scanned, phase = scan_date(header), _phase(header)
     left_out = list(_geometry_faults(tumour))
     assumptions, notes = [], []
@@ -78,6 +78,11 @@ def judge(tumour: Tumour, surgery: date | None) -> Protocol:
             f"(1 to {COHORT_THICKEST_MM} mm)."
         )
     return Protocol(scanned, tuple(left_out), tuple(assumptions), tuple(notes))
+
+
+def size_faults(squares: float) -> list[str]:
+    fault = f"The tumour gives {int(squares)} squares, fewer than {FEWEST_SQUARES}."
+    return [fault] if squares < FEWEST_SQUARES else []
 
 
 def _geometry_faults(tumour: Tumour) -> Iterator[str]:

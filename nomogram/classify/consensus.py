@@ -9,6 +9,7 @@ from scipy.spatial.distance import squareform
 from sklearn.cluster import KMeans
 from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import scale
+from threadpoolctl import threadpool_limits
 
 from nomogram.likelihood import Floats
 
@@ -35,7 +36,8 @@ def consensus(x: Floats, seed: int) -> Consensus | None:
     z = scale(SimpleImputer(strategy="median").fit_transform(x)[rows])
     samples = [random.permutation(len(z))[: round(SHARE_DRAWN * len(z))] for _ in range(DRAWS)]
     distinct = min(len(np.unique(z[each], axis=0)) for each in samples)
-    matrices = {k: _together(z, samples, k) for k in COUNTS if k <= distinct}
+    with threadpool_limits(1):  # on so few points, threads cost more than they save
+        matrices = {k: _together(z, samples, k) for k in COUNTS if k <= distinct}
     if not matrices:
         return None
     pairs = {k: squareform(each, checks=False) for k, each in matrices.items()}

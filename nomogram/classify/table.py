@@ -100,13 +100,13 @@ def _labels(rows: Sequence[Row], column: str, positive: str | None) -> list[bool
             return [row.get(column, cells.event) for row in rows]
         except TableError as error:
             raise TableError(f"{error} Name the value that means yes with --positive.") from None
-    words = [row.get(column, str.casefold) for row in rows]
-    if len(found := set(filter(None, words))) > 2 or positive.casefold() not in found:
+    words = [row.get(column, cells.category) for row in rows]
+    if len(found := set(filter(None, words))) > 2 or cells.category(positive) not in found:
         raise TableError(
             f"{rows[0].path}, column {column}: it must hold {positive!r} and one other value, "
             f"and it holds {', '.join(map(repr, sorted(found)[:5]))}."
         )
-    return [word == positive.casefold() if word else None for word in words]
+    return [word == cells.category(positive) if word else None for word in words]
 
 
 def _clinical(rows: Sequence[Row], label: str, covariates: Sequence[str]) -> dict[str, Floats]:

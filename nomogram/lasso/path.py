@@ -17,6 +17,7 @@ from nomogram.likelihood import Flags, Floats
 
 GRID_POINTS = 100
 FOLDS = 10
+MANY_DEATHS = 1_000  # from here, a result hardly depends on how the folds fall
 # Squared steps, in standard errors. A fold's fit is only scored, and needs fewer digits.
 TOLERANCE = 1e-13
 FOLD_TOLERANCE = 3e-6

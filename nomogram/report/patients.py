@@ -76,15 +76,15 @@ def comparison(name: str, caption: str, groups: Sequence[tuple[str, Characterist
         columns = [values.get(title, np.empty(0)) for _, values in groups]
         first, *others = known = [each[~np.isnan(each)] for each in columns]
         levels = np.unique(np.concatenate(known))
-        if set(levels) <= {0, 1, 2, 3, 4}:
+        stage = title in map(LABELS.get, STAGE_TERMS)
+        if (indicator := not stage and set(levels) <= {0, 1}) or stage:
             tests = [P(fisher(first, each)) for each in others]
-            indicator = title not in ("T", "N") and set(levels) <= {0, 1}
             for i, level in enumerate([1] if indicator else levels):
                 counts = [
                     f"{(x == level).sum()} ({(x == level).mean():.0%})" if len(x) else ""
                     for x in known
                 ]
-                add(title if indicator else f"{title} {level:g}", counts, () if i else tests)
+                add(title if indicator else f"{title}{level:g}", counts, () if i else tests)
         else:
             if title == LABELS["age"]:
                 means = [

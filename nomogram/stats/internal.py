@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from nomogram.lasso.path import FOLDS, choose_penalty, fit_lasso, random_folds
+from nomogram.lasso.path import FOLDS, MANY_DEATHS, choose_penalty, fit_lasso, random_folds
 from nomogram.stats.curves import Flags, Floats
 from nomogram.stats.discrimination import concordance, pair_counts
 
@@ -74,7 +74,7 @@ def judge_features(x: Floats, months: Floats, died: Flags, seed: int) -> Judged:
         return fit_lasso(*sample, choose_penalty(*sample, [random_folds(rows, random)])[0])
 
     own, counts = signature(everyone), np.zeros(2)
-    for _ in range(REPEATS):
+    for _ in range(REPEATS if died.sum() < MANY_DEATHS else 1):
         folds = random_folds(everyone, random)
         for held in (folds == fold for fold in range(FOLDS)):
             score = (x[held] * signature(everyone[~held])).sum(axis=1)

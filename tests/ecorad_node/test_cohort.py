@@ -6,6 +6,7 @@ import subprocess
 from functools import partial
 
 import pytest
+import SimpleITK as sitk
 
 from dicom_io.instances import read_instance
 from ecorad_node.cohort.runners import Crash, run_here
@@ -148,6 +149,26 @@ def test_every_option_and_the_slide_reach_the_table(synthetic, tmp_path):
     assert all(row[name] == x for name, x in sizes[2].items() if name.startswith("k_"))
     slide = json.loads(ecorad("slide", synthetic / "slide.dcm", "--json").stdout)["features"]
     assert float(row["morisita_cd3"]) == pytest.approx(slide["morisita"])
+
+
+def test_nifti_gives_the_k_of_dicom_under_the_same_rules(data, tmp_path):
+    colon = data / "ct/colon"
+    image = sitk.ReadImage(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(colon / "ct")))
+    sitk.WriteImage(image, tmp_path / "ct.nii")
+    columns = {
+        "patient_id": "ABCD",
+        "dicom_patient_id": [read(data / "ct/clinical.csv")[0]["patient_id"]] * 4,
+        "ct": [colon / "ct", "ct.nii", colon / "ct", colon / "ct"],
+        "outline": [colon / "seg.dcm", *[colon / "mask.nii.gz"] * 3],
+        "surgery_date": ["", "", "", "2031-01-01"],
+    }
+    extract(write(tmp_path / "m.csv", columns), tmp_path / "t.csv")
+    *rows, late = read(tmp_path / "t.csv")
+    expected = json.loads((colon / "expected.json").read_text())["k_mean"]
+    for row in rows:
+        assert row["extraction_problems"] == ""
+        assert {name: float(row[name]) for name in expected} == pytest.approx(expected, abs=1e-4)
+    assert "days before surgery" in late["extraction_problems"]
 
 
 def test_a_draft_sorts_out_a_heap_of_files_and_a_nodes_folder(study, tmp_path):

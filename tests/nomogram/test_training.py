@@ -92,6 +92,14 @@ def test_a_table_that_cannot_bear_a_model_is_refused(fit, change, cause):
         fit(patients(150) | change)
 
 
+def test_an_empty_signature_is_not_reported_as_a_score(fit, tmp_path):
+    training = fit(patients(150), penalty=5)
+    assert "kept none" in training.notes[0]
+    prediction = predict(training.model, read_records(tmp_path / "cohort.csv", features=K)[0])
+    assert prediction.estimate
+    assert prediction.signature is None
+
+
 def test_namesakes_of_two_issuers_are_two_patients(fit):
     columns = patients(150) | {"patient_id": list(range(75)) * 2, "issuer": ["S"] * 75 + ["N"] * 75}
     assert fit(columns).model.submodels[0].patients == 150
