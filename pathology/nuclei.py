@@ -11,11 +11,15 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
+from pathology.instances import Ids, in_one_piece, nearest
 from pathology.slide import Rgb
 
 NETWORK = Path(__file__).parent / "models" / "nuclei.onnx"
 SPACING_UM = 0.5
 STRIDE_PX = 16
+# Pixels farther than this from a nucleus's centre have no bearing on it.
+CONTEXT_PX = 96
+REACH_PX = 16
 PEAK_WINDOW = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (7, 7))
 
 
@@ -78,6 +82,16 @@ class Maps:
             kind=logits.argmax(axis=0).astype(np.uint8),
             dab=dab[y // 2, x // 2] > 0,
         )
+
+    def segment(self, reading: Reading = Reading()) -> tuple[Nuclei, Ids]:
+        """Return the nuclei and a picture of ids, in which nucleus i has the value i + 1.
+
+        Each nucleus is one piece of at least one pixel.
+        """
+        nuclei = self.nuclei(reading)
+        x, y = (nuclei.xy_um // SPACING_UM).astype(np.intp).T
+        ids = nearest(self.centre.shape, y, x, REACH_PX) * (self.foreground > 0)
+        return nuclei, in_one_piece(ids, y, x)
 
 
 class Network:
