@@ -17,8 +17,8 @@ from pathology.slide import Rgb
 NETWORK = Path(__file__).parent / "models" / "nuclei.onnx"
 SPACING_UM = 0.5
 STRIDE_PX = 16
-# Pixels farther than this from a nucleus's centre have no bearing on it.
-CONTEXT_PX = 96
+# How much picture the network needs around the part whose nuclei are kept.
+CONTEXT_PX = 32
 REACH_PX = 16
 PEAK_WINDOW = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (7, 7))
 
