@@ -97,6 +97,8 @@ def read_instance(path: Path, name: str | None = None) -> Instance:
         dataset = _read(path)
         _check_length(dataset, path, name)
         role = ROLES.get(required(dataset, "SOPClassUID"), Role.OTHER)
+        if role is Role.OUTLINE and "ImageOrientationSlide" in dataset:
+            role = Role.OTHER  # a segmentation of a slide, such as ours of the bed, outlines no CT
         if role is not Role.OTHER:
             _check_content(dataset, name)
         instance = Instance(

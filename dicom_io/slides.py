@@ -3,8 +3,8 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -19,15 +19,22 @@ from dicom_io.specimens import Specimen, read_specimen
 if TYPE_CHECKING:
     from wsidicom import WsiDicom
 
+LOW_POWER_UM = 10  # the walls of fat cells still show
+
 
 @dataclass(frozen=True)
 class Level:
-    """The instances that together hold one resolution of a slide."""
+    """The instances that together hold one resolution of a slide, and perhaps a coarser one."""
 
     name: str
     instances: tuple[Instance, ...]
     size_px: tuple[int, int]
     spacing_um: tuple[float, float]
+    coarse: "Level | None" = None
+
+    @property
+    def extent_um(self) -> NDArray[np.float64]:
+        return np.multiply(self.size_px, self.spacing_um)
 
 
 @dataclass(frozen=True)
@@ -49,8 +56,8 @@ class Scan:
     def scanned(self) -> str:
         return text(self.instances[0].header, "AcquisitionDateTime")
 
-    def level(self, coarsest_um: float, finest_um: float | None = None) -> Level:
-        """Return the coarsest level that is fine enough, once all its tiles are there.
+    def levels(self, finest_um: float | None = None) -> list[Level]:
+        """Return the levels that have a spacing, finest first. Some may lack tiles.
 
         `finest_um` is the spacing of the finest level, if the header's is not to be used.
         """
@@ -66,17 +73,35 @@ class Scan:
         known = {size: spacing for size, spacing in spacings.items() if spacing}
         if not known:
             raise DicomError(f"{self.name}: it records no pixel spacing.")
-        fine = [size for size, spacing in known.items() if max(spacing) <= coarsest_um]
+        return [
+            Level(levels[size][0].name, tuple(levels[size]), size, known[size])
+            for size in sorted(known, reverse=True)
+        ]
+
+    def level(self, coarsest_um: float, finest_um: float | None = None) -> Level:
+        """Return the coarsest level that is fine enough, once all its tiles are there."""
+        levels = self.levels(finest_um)
+        fine = [each for each in levels if max(each.spacing_um) <= coarsest_um]
         if not fine:
             raise DicomError(
-                f"{self.name}: its finest level has a spacing of {max(known[max(known)]):.3g} µm, "
-                f"and nuclei need {coarsest_um} µm or finer."
+                f"{self.name}: its finest level has a spacing of "
+                f"{max(levels[0].spacing_um):.3g} µm, and nuclei need {coarsest_um} µm or finer."
             )
-        size = min(fine)
-        parts = tuple(levels[size])
-        with reading(parts[0].name):
-            _check_whole(parts)
-        return Level(parts[0].name, parts, size, known[size])
+        level = fine[-1]
+        with reading(level.name):
+            _check_whole(level.instances)
+        return replace(level, coarse=_low_power(levels, level))
+
+
+def _low_power(levels: list[Level], fine: Level) -> Level | None:
+    """It only saves time, so one that is in any doubt is passed over."""
+    for level in reversed(levels):
+        coarser = max(fine.spacing_um) < max(level.spacing_um) <= LOW_POWER_UM
+        if coarser and np.allclose(level.extent_um, fine.extent_um, 0, 2 * LOW_POWER_UM):
+            with suppress(DicomError), reading(level.name):
+                _check_whole(level.instances)
+                return level
+    return None
 
 
 def find_scans(instances: Iterable[Instance]) -> list[Scan]:
@@ -134,6 +159,7 @@ class OpenLevel:
     size_px: tuple[int, int]
     spacing_um: tuple[float, float]
     source: "WsiDicom"
+    coarse: "OpenLevel | None"
 
     def read(self, x: int, y: int, width: int, height: int) -> NDArray[np.uint8]:
         with reading(self.name):
@@ -146,5 +172,8 @@ def open_level(level: Level) -> Iterator[OpenLevel]:
 
     with reading(level.name):
         source = WsiDicom.open([instance.path for instance in level.instances])
-    with source:
-        yield OpenLevel(level.name, level.size_px, level.spacing_um, source)
+    with source, ExitStack() as stack:
+        coarse = None
+        with suppress(DicomError):
+            coarse = stack.enter_context(open_level(level.coarse)) if level.coarse else None
+        yield OpenLevel(level.name, level.size_px, level.spacing_um, source, coarse)

@@ -59,13 +59,21 @@ class CtFinding:
 
 @dataclass(frozen=True)
 class StainFinding:
-    """What all slides with one stain give together. `features` has a cohort table's names."""
+    """What all slides with one stain give together.
+
+    `features` has a cohort table's names, and `missing` the reason for each that is None.
+    """
 
     stain: Stain
     slides: int
     images: tuple[Source, ...]
     morisita: Morisita
     features: dict[str, float | None] = field(default_factory=dict)
+    missing: dict[str, str] = field(default_factory=dict)
+    areas_mm2: dict[str, float] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    definitions: dict[str, str] = field(default_factory=dict)
+    tissue_network_sha256: str | None = None
 
 
 @dataclass(frozen=True)

@@ -1,26 +1,16 @@
-"""Opens the inputs of `ecorad ct` and `ecorad slide`, which measure any tumour."""
+"""Opens the inputs of `ecorad ct`, which measures any tumour."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from dicom_io.ct import is_localizer, read_volume
 from dicom_io.errors import DicomError
-from dicom_io.instances import Instance, Role, find_instances, looks_like_dicom
+from dicom_io.instances import Instance, Role, find_instances
 from dicom_io.outlines import Segment, read_segments
-from dicom_io.slides import find_scans, open_level
 from dicom_io.tumour import Tumour, place, place_segment
 from dicom_io.versions import distinct
 from dicom_io.volume_files import is_volume_file, read_mask_file, read_volume_file
 from ecorad_node.errors import HoldError, NodeError
 from ecorad_node.rules.segment import labels, pick_tumour
-
-if TYPE_CHECKING:
-    from pathology import Slide, Stain
 
 
 def open_tumour(image: Path, outline: Path, segment: str | None = None) -> Tumour:
@@ -68,20 +58,3 @@ def _segment(path: Path, wanted: str | None) -> Segment:
             "Pick one by name or number with --segment."
         )
     return matching[0]
-
-
-@contextmanager
-def open_slide(path: Path, spacing_um: float | None = None) -> Iterator[tuple[Slide, Stain | None]]:
-    """Yield a slide, and the stain that its header names."""
-    import pathology  # loads ONNX Runtime, which a CT does not need
-
-    if path.is_file() and not looks_like_dicom(path):
-        with pathology.open_file(path, spacing_um) as slide:
-            yield slide, None
-        return
-    scans = find_scans(distinct(x for x in find_instances([path]) if x.role is Role.SLIDE))
-    if len(scans) != 1:
-        raise DicomError(f"{path}: it holds {len(scans)} DICOM slides, and one is needed.")
-    level = replace(scans[0].level(pathology.COARSEST_UM, spacing_um), name=str(path))
-    with open_level(level) as opened:
-        yield opened, pathology.stain_named(*scans[0].specimen.stains)

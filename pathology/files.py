@@ -9,7 +9,11 @@ import numpy as np
 import openslide
 from PIL import Image
 
-from pathology.slide import COARSEST_UM, Rgb, SlideError
+from pathology.slide import COARSEST_UM, Picture, PixelFrame, Rgb, Slide, SlideError
+
+LOW_POWER_UM = 10  # the walls of fat cells still show
+
+_FAULTS = (openslide.OpenSlideError, OSError, Image.DecompressionBombError)
 
 
 @dataclass(frozen=True)
@@ -17,8 +21,9 @@ class _Level:
     name: str
     size_px: tuple[int, int]
     spacing_um: tuple[float, float]
-    source: openslide.AbstractSlide
+    source: openslide.OpenSlide
     level: int
+    coarse: Slide | None
 
     def read(self, x: int, y: int, width: int, height: int) -> Rgb:
         scale = self.source.level_downsamples[self.level]
@@ -26,47 +31,67 @@ class _Level:
             region = self.source.read_region(
                 (round(x * scale), round(y * scale)), self.level, (width, height)
             )
-        except (openslide.OpenSlideError, OSError) as error:
+        except _FAULTS as error:
             raise SlideError(f"{self.name}: its pixels cannot be read ({error}).") from error
-        glass = Image.new("RGB", region.size, "white")  # areas that were not scanned are clear
-        glass.paste(region, mask=region)
-        return np.asarray(glass)
+        return _on_glass(region)
 
 
 @contextmanager
-def open_file(path: Path, spacing_um: float | None = None) -> Iterator[_Level]:
-    """Open the coarsest level that shows nuclei. `spacing_um` overrides the file's own."""
+def open_file(
+    path: Path, spacing_um: float | None = None, wanted_um: float = COARSEST_UM
+) -> Iterator[tuple[Slide, PixelFrame]]:
+    """Open the coarsest level that is as fine as wanted. `spacing_um` overrides the file's own."""
+    given = None if spacing_um is None else (spacing_um, spacing_um)
     try:
-        source = _open(path)
-    except (openslide.OpenSlideError, OSError, Image.DecompressionBombError) as error:
+        source = openslide.OpenSlide(path) if openslide.OpenSlide.detect_format(path) else None
+        rgb = None if source else _picture(path)
+    except _FAULTS as error:
         raise SlideError(f"{path}: it cannot be opened as a slide or picture ({error}).") from error
+    if source is None:
+        assert rgb is not None
+        finest_um = given or _recorded_spacing(path, {})
+        yield Picture(rgb, finest_um, str(path)), PixelFrame(finest_um)
+        return
     with source:
-        if spacing_um is None:
-            width_um, height_um = _recorded_spacing(path, source)
-        else:
-            width_um = height_um = spacing_um
+        properties = dict(source.properties)
+        width_um, height_um = finest_um = given or _recorded_spacing(path, properties)
         scales = source.level_downsamples
-        fine = [i for i, s in enumerate(scales) if s * max(width_um, height_um) <= COARSEST_UM]
-        level = max(fine, default=0)
-        spacing = (width_um * scales[level], height_um * scales[level])
-        yield _Level(str(path), source.level_dimensions[level], spacing, source, level)
+
+        def coarsest_within(limit_um: float) -> int:
+            return max(
+                (i for i, s in enumerate(scales) if s * max(finest_um) <= limit_um), default=0
+            )
+
+        def opened(level: int, coarse: Slide | None) -> _Level:
+            spacing = (width_um * scales[level], height_um * scales[level])
+            return _Level(str(path), source.level_dimensions[level], spacing, source, level, coarse)
+
+        fine, low = coarsest_within(wanted_um), coarsest_within(LOW_POWER_UM)
+        # QuPath counts from the corner of the scanned area, where a format records one.
+        left, top = (int(properties.get(f"openslide.bounds-{axis}", 0)) for axis in "xy")
+        slide = opened(fine, opened(low, None) if low > fine else None)
+        yield slide, PixelFrame(finest_um, (left, top))
 
 
-def _open(path: Path) -> openslide.AbstractSlide:
-    if openslide.OpenSlide.detect_format(path):
-        return openslide.OpenSlide(path)
+def _picture(path: Path) -> Rgb:
     with Image.open(path) as picture:
         if picture.mode not in ("RGB", "RGBA", "P", "CMYK", "YCbCr"):
             raise SlideError(f"{path}: it is not a colour picture.")
-        # Decoded now, since Pillow's lazy decoding goes wrong when two threads set it off.
-        return openslide.ImageSlide(picture.convert("RGBA"))
+        return np.asarray(picture) if picture.mode == "RGB" else _on_glass(picture.convert("RGBA"))
 
 
-def _recorded_spacing(path: Path, source: openslide.AbstractSlide) -> tuple[float, float]:
+def _on_glass(region: Image.Image) -> Rgb:
+    """Areas that were not scanned are clear."""
+    glass = Image.new("RGB", region.size, "white")
+    glass.paste(region, mask=region)
+    return np.asarray(glass)
+
+
+def _recorded_spacing(path: Path, properties: dict[str, str]) -> tuple[float, float]:
     try:
         return (
-            float(source.properties[openslide.PROPERTY_NAME_MPP_X]),
-            float(source.properties[openslide.PROPERTY_NAME_MPP_Y]),
+            float(properties[openslide.PROPERTY_NAME_MPP_X]),
+            float(properties[openslide.PROPERTY_NAME_MPP_Y]),
         )
     except KeyError:
         raise SlideError(f"{path}: it records no pixel spacing. Give one with --mpp.") from None

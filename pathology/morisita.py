@@ -6,12 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from pathology.bed import CELL_UM, tumour_bed
-from pathology.nuclei import Kind
-
-SQUARE_UM = 256
-LEAST_BED_SHARE = 0.25
-SPARSE_PER_MM2 = 3_200
 LEAST_SQUARES = 5
 FEW_SQUARES = 30
 FEW_IMMUNE = 200
@@ -21,7 +15,7 @@ RESAMPLES = 2_000
 
 @dataclass(frozen=True)
 class Square:
-    """The nuclei counted in one square of the tumour bed."""
+    """The nuclei counted in one square of the tumour bed, or in its Voronoi cell."""
 
     column: int
     row: int
@@ -46,32 +40,15 @@ class Morisita:
     notes: tuple[str, ...]
 
 
-def bed_squares(xy_um: NDArray[np.float64], kind: NDArray[np.uint8]) -> tuple[Square, ...]:
-    """Cut the slide into squares from its origin, and keep the dense ones in the tumour bed."""
-    column, row = (xy_um // SQUARE_UM).astype(int).T
-    rows, columns = int(row.max(initial=0)) + 1, int(column.max(initial=0)) + 1
-    counts = np.zeros((rows, columns, len(Kind)), int)
-    np.add.at(counts, (row, column, kind), 1)
-    cells = SQUARE_UM // CELL_UM
-    bed = tumour_bed(xy_um, kind, (rows * cells, columns * cells))
-    in_bed = bed.reshape(rows, cells, columns, cells).mean(axis=(1, 3)) >= LEAST_BED_SHARE
-    dense = counts.sum(axis=2) > SPARSE_PER_MM2 * (SQUARE_UM / 1000) ** 2
-    return tuple(
-        Square(c, r, int(counts[r, c].sum()), *counts[r, c, [Kind.TUMOUR, Kind.IMMUNE]].tolist())
-        for r, c in np.argwhere(in_bed & dense).tolist()
-    )
-
-
 def morisita(squares: Iterable[Square]) -> Morisita:
     """M = 2 Σ l c / (Σ l² + Σ c²), for each square's shares l of immune and c of tumour nuclei.
 
     Pass the squares of several slides to pool them. The interval resamples squares.
     """
-    # Sorted, so that the order of the slides does not change the resamples.
-    counts = np.array(sorted((each.tumour, each.immune) for each in squares)).reshape(-1, 2)
+    counts = counts_of(squares)
     n = len(counts)
     tumour, immune = (int(total) for total in counts.sum(axis=0))
-    if reason := _undefined_because(n, tumour, immune):
+    if reason := undefined_because(counts):
         return Morisita(None, None, None, n, tumour, immune, (reason,))
     random = np.random.default_rng(0)
     samples = (counts[random.integers(n, size=n)] for _ in range(RESAMPLES))
@@ -88,17 +65,29 @@ def morisita(squares: Iterable[Square]) -> Morisita:
     return Morisita(horn_index(counts), (low, high), share_high, n, tumour, immune, tuple(notes))
 
 
-def horn_index(counts: NDArray[np.int_]) -> float:
-    """The index of counts shaped (squares, 2): tumour, then immune."""
+def counts_of(squares: Iterable[Square]) -> NDArray[np.int_]:
+    """Shaped (squares, 2): tumour, then immune. Sorted, so that the slides' order is no matter."""
+    return np.array(sorted((each.tumour, each.immune) for each in squares), int).reshape(-1, 2)
+
+
+def contributions(counts: NDArray[np.int_]) -> NDArray[np.float64]:
+    """Each square's term of the index, for counts shaped (squares, 2)."""
     tumour, immune = (counts / counts.sum(axis=0)).T
-    return float(2 * (tumour @ immune) / (tumour @ tumour + immune @ immune))
+    return 2 * tumour * immune / (tumour @ tumour + immune @ immune)
 
 
-def _undefined_because(squares: int, tumour: int, immune: int) -> str | None:
+def horn_index(counts: NDArray[np.int_]) -> float:
+    return float(contributions(counts).sum())
+
+
+def undefined_because(counts: NDArray[np.int_]) -> str | None:
+    tumour, immune = counts.sum(axis=0)
+    if len(counts) < LEAST_SQUARES:
+        return (
+            f"The index needs {LEAST_SQUARES} squares of tumour bed, and there are {len(counts)}."
+        )
     if tumour == 0:
-        return "No tumour bed was found."
-    if squares < LEAST_SQUARES:
-        return f"The index needs {LEAST_SQUARES} squares of tumour bed, and there are {squares}."
+        return "The tumour bed holds no tumour nuclei."
     if immune == 0:
         return "The tumour bed holds no immune nuclei."
     return None

@@ -1,60 +1,153 @@
-"""Walks over a slide tile by tile, so that memory does not grow with its size."""
+"""Walks over a slide block by block, so that memory does not grow with its pixels.
 
-import math
-from collections.abc import Callable
+The blocks lie on one fixed grid. What is found in a block therefore depends neither on how the
+file is tiled, nor on the threads, nor on which other blocks are read.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from itertools import product
+from typing import TypeVar
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
-from pathology.nuclei import SPACING_UM, Network, Nuclei
-from pathology.slide import Rgb, Slide
+from pathology.grid import WINDOW_UM, grid_shape, places, shrunk
+from pathology.nuclei import CONTEXT_PX, SPACING_UM
+from pathology.slide import Mask, Points, Rgb, Slide, extent_um
 
-Progress = Callable[[int, int], None]
+T = TypeVar("T")
+# Told the name of a step, how much of it is done, and its total.
+Progress = Callable[[str, int, int], None]
 
-TILE_PX = 768
-MARGIN_PX = 32  # context for the network; nuclei found here belong to the neighbouring tile
-LEAST_CONTRAST = 20  # grey levels; empty glass has less
+BLOCK_WINDOWS = 8
+CONTEXT_UM = CONTEXT_PX * SPACING_UM
+SAME_UM = 1.9  # no two nuclei are as close
+GLASS_CONTRAST = 12  # grey levels, in a whole block
 
 
-def find_nuclei(slide: Slide, progress: Progress | None = None) -> Nuclei:
-    """Return every nucleus on the slide. `progress` is told the tiles done and their total."""
-    network = Network()
-    scale = SPACING_UM / np.array(slide.spacing_um)  # the slide's pixels to one of the network's
-    extent = np.maximum(1, np.floor(np.array(slide.size_px) / scale + 1e-3)).astype(int)
+@dataclass(frozen=True)
+class Block:
+    """A rectangle of windows."""
 
-    def in_tile(top_left: tuple[int, int]) -> Nuclei:
-        corner = np.array(top_left[::-1])
-        start = np.maximum(corner - MARGIN_PX, 0)
-        stop = np.minimum(corner + TILE_PX + MARGIN_PX, extent)
-        rgb = _read_resampled(slide, start * scale, stop * scale, stop - start)
-        if np.ptp(rgb[..., 1]) < LEAST_CONTRAST:
-            return Nuclei(np.empty((0, 2)), np.empty(0, np.uint8), np.empty(0, bool))
-        found = network(rgb).nuclei()
-        xy_um = found.xy_um + start * SPACING_UM
-        own = (xy_um // (TILE_PX * SPACING_UM) == corner // TILE_PX).all(axis=1)
-        return Nuclei(xy_um[own], found.kind[own], found.dab[own])
+    rows: range
+    columns: range
 
-    corners = list(product(range(0, extent[1], TILE_PX), range(0, extent[0], TILE_PX)))
-    tiles = []
-    with ThreadPoolExecutor(cv2.getNumberOfCPUs()) as pool:  # heeds a container's limit
-        for tile in pool.map(in_tile, corners):
-            tiles.append(tile)
-            if progress:
-                progress(len(tiles), len(corners))
-    return Nuclei(
-        np.concatenate([tile.xy_um for tile in tiles]),
-        np.concatenate([tile.kind for tile in tiles]),
-        np.concatenate([tile.dab for tile in tiles]),
+    @property
+    def windows(self) -> tuple[slice, slice]:
+        """Its place in a map of the slide."""
+        return slice(self.rows.start, self.rows.stop), slice(self.columns.start, self.columns.stop)
+
+    @property
+    def corners_um(self) -> Points:
+        """The top left and the bottom right."""
+        first, last = (self.columns.start, self.rows.start), (self.columns.stop, self.rows.stop)
+        return WINDOW_UM * np.array([first, last], float)
+
+    def with_context_um(self, slide: Slide) -> Points:
+        return np.clip(self.corners_um + np.array([[-1], [1]]) * CONTEXT_UM, 0, extent_um(slide))
+
+    def around(self, mask: Mask) -> "Block":
+        """The least part of the block that holds all of a mask of its windows."""
+        left, top, width, height = cv2.boundingRect(mask.astype(np.uint8))
+        return Block(self.rows[top : top + height], self.columns[left : left + width])
+
+
+@dataclass(frozen=True)
+class View:
+    """A part of a slide, resampled. `origin_um` is its top left corner."""
+
+    rgb: Rgb
+    origin_um: Points
+    spacing_um: float
+
+    def part(self, corners_um: Points) -> "View":
+        (left, top), (right, bottom) = ((corners_um - self.origin_um) / self.spacing_um).astype(int)
+        return View(self.rgb[top:bottom, left:right], corners_um[0], self.spacing_um)
+
+
+def blocks(slide: Slide) -> list[Block]:
+    sides = (
+        [range(count)[i : i + BLOCK_WINDOWS] for i in range(0, count, BLOCK_WINDOWS)]
+        for count in grid_shape(extent_um(slide))
     )
+    return [Block(*each) for each in product(*sides)]
 
 
-def _read_resampled(slide: Slide, start: np.ndarray, stop: np.ndarray, size: np.ndarray) -> Rgb:
+def seen_twice(xy_um: Points, wanted: Mask) -> NDArray[np.intp]:
+    """The spare one of each pair that two blocks made of one nucleus on their border.
+
+    A copy outside the `wanted` windows goes first, as its block need not have been searched.
+    """
+    from scipy.spatial import KDTree
+
+    side_um = BLOCK_WINDOWS * WINDOW_UM
+    near = np.flatnonzero(((xy_um + SAME_UM) % side_um < 2 * SAME_UM).any(axis=1))
+    pairs = near[KDTree(xy_um[near]).query_pairs(SAME_UM, output_type="ndarray")]
+    first, second = pairs[np.ptp(xy_um[pairs] // side_um, axis=1).any(axis=1)].T
+    return np.where(wanted[places(xy_um[first])], second, first)
+
+
+def in_parallel(
+    function: Callable[[Block], T],
+    chosen: Sequence[Block],
+    threads: int | None,
+    step: str,
+    progress: Progress | None,
+) -> Iterator[tuple[Block, T]]:
+    """Yield each block with its result, in order."""
+    with ThreadPoolExecutor(threads or cv2.getNumberOfCPUs()) as pool:  # heeds a container's limit
+        for done, result in enumerate(pool.map(function, chosen)):
+            if progress:
+                progress(step, done + 1, len(chosen))
+            yield chosen[done], result
+
+
+def view(slide: Slide, block: Block, spacing_um: float = SPACING_UM) -> View:
+    """Read a block with its context."""
+    corners_um = block.with_context_um(slide)
+    return _resampled(*_read(slide, corners_um, spacing_um), corners_um, spacing_um)
+
+
+def view_unless_glass(slide: Slide, block: Block) -> View | None:
+    """Empty glass is known at low power where the slide has that, and is then never read."""
+    corners_um = block.with_context_um(slide)
+    if slide.coarse and _is_even(_read(slide.coarse, corners_um, SPACING_UM)[0]):
+        return None
+    rgb, box_px = _read(slide, corners_um, SPACING_UM)
+    return None if _is_even(rgb[::4, ::4]) else _resampled(rgb, box_px, corners_um, SPACING_UM)
+
+
+def _is_even(rgb: Rgb) -> bool:
+    """Light or black, that is. An even colour between them is ink."""
+    least, most = rgb[..., 1].min(), rgb[..., 1].max()
+    return bool(most - least < GLASS_CONTRAST and (least > 180 or most == 0))
+
+
+def _read(slide: Slide, corners_um: Points, spacing_um: float) -> tuple[Rgb, Points]:
+    """Return pixels that cover a rectangle, and its corners among them.
+
+    Pixels much finer than `spacing_um` are averaged, as for the next level of a pyramid.
+    """
+    factor = max(1, int(1.2 * spacing_um / max(slide.spacing_um)))
+    factor = min(factor, *slide.size_px)
+    size_px = np.floor_divide(slide.size_px, factor)
     # Spacings such as 0.49999997 µm are meant as 0.5, and need no resampling.
-    left, top, right, bottom = np.round([*start, *np.minimum(stop, slide.size_px)], 1).tolist()
-    x, y = math.floor(left), math.floor(top)
-    region = Image.fromarray(slide.read(x, y, math.ceil(right) - x, math.ceil(bottom) - y))
-    box = (left - x, top - y, right - x, bottom - y)
-    return np.asarray(region.resize((int(size[0]), int(size[1])), Image.Resampling.HAMMING, box))
+    box_px = np.round(np.minimum(corners_um / slide.spacing_um / factor, size_px), 1)
+    box_px[0] = np.minimum(box_px[0], size_px - 1)
+    start = box_px[0].astype(int)
+    size = np.maximum(1, np.ceil(box_px[1] - start).astype(int))
+    rgb = slide.read(*(factor * start).tolist(), *(factor * size).tolist())
+    return rgb if factor == 1 else shrunk(rgb, factor), box_px - start
+
+
+def _resampled(rgb: Rgb, box_px: Points, corners_um: Points, spacing_um: float) -> View:
+    width, height = np.rint((corners_um[1] - corners_um[0]) / spacing_um).astype(int).tolist()
+    left, top, right, bottom = box_px.ravel().tolist()
+    if (box := (left, top, right, bottom)) != (0, 0, width, height):
+        picture = Image.fromarray(rgb).resize((width, height), Image.Resampling.BICUBIC, box)
+        rgb = np.asarray(picture)
+    return View(rgb, corners_um[0], spacing_um)

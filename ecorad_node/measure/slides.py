@@ -10,30 +10,44 @@ from dicom_io.slides import open_level
 from ecorad_node.measure.cache import cached
 from ecorad_node.result import Remarks, Source, StainFinding
 from ecorad_node.rules.slides import ChosenSlide
+from pathology import Reference, Summary
 
 
 def measure_slides(
-    chosen: Sequence[ChosenSlide], cache: Path | None, remarks: Remarks
+    chosen: Sequence[ChosenSlide],
+    cache: Path | None,
+    remarks: Remarks,
+    reference: Reference | None = None,
 ) -> tuple[StainFinding, ...]:
-    """Pool the slides of each stain. CD3 comes first, as the one that the model uses."""
+    """Pool the slides of each stain. `reference` is a site's own, in place of the bundled one."""
+    reference = reference or pathology.bundled_reference()
+    definitions = pathology.feature_definitions(reference)
+    measured: list[tuple[ChosenSlide, Summary]] = []
+    for slide in chosen:
+        key = [*definitions.values(), slide.stain, *(x.digest for x in slide.level.instances)]
+        try:
+            summary = cached(cache, key, Summary, partial(_summary, slide, reference))
+            measured.append((slide, summary))
+        except (DicomError, pathology.SlideError) as error:
+            remarks.refused.append(str(error))
+            remarks.notes.append(f"One {slide.stain.label} slide could not be analysed.")
     findings = []
-    for stain in (pathology.Stain.CD3, pathology.Stain.CD8, pathology.Stain.HE):
-        squares: list[pathology.Square] = []
-        levels = []
-        for slide in (each for each in chosen if each.stain is stain):
-            key = [pathology.network_checksum(), stain, *(x.digest for x in slide.level.instances)]
-            try:
-                squares += cached(cache, key, list[pathology.Square], partial(_count, slide))
-                levels.append(slide.level)
-            except (DicomError, pathology.SlideError) as error:
-                remarks.refused.append(str(error))
-                remarks.notes.append(f"One {stain.label} slide could not be analysed.")
-        if levels:
-            images = tuple(Source.of(x) for level in levels for x in level.instances)
-            findings.append(StainFinding(stain, len(levels), images, pathology.morisita(squares)))
+    for stain, pooled in pathology.pool([each for _, each in measured], reference).items():
+        levels = [slide.level for slide, _ in measured if slide.stain is stain]
+        findings.append(
+            StainFinding(
+                stain=stain,
+                slides=len(levels),
+                images=tuple(Source.of(x) for level in levels for x in level.instances),
+                definitions=definitions,
+                tissue_network_sha256=pathology.tissue_checksum(),
+                **vars(pooled),
+            )
+        )
     return tuple(findings)
 
 
-def _count(slide: ChosenSlide) -> list[pathology.Square]:
+def _summary(slide: ChosenSlide, reference: Reference) -> Summary:
     with open_level(slide.level) as level:
-        return list(pathology.analyse(level, slide.stain).squares)
+        found = pathology.analyse(level, slide.stain)
+    return pathology.summarise(found, reference.intensity_ranges)

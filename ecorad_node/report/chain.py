@@ -72,7 +72,11 @@ def _filled(report: Report, result: Result, instances: Sequence[Instance]) -> Re
     stage = (
         f"{record.tnm} {f'stage {record.stage.label}' if record.stage else ''}" if record else ""
     )
-    checksums = {source.model: source.model_sha256, "Nuclei network": source.nuclei_network_sha256}
+    checksums = {
+        source.model: source.model_sha256,
+        "Nuclei network": source.nuclei_network_sha256,
+        "Tissue network": next((each.tissue_network_sha256 for each in result.slides), None),
+    }
     return replace(
         report,
         description=f"EcoRad {'risk' if risk_group else 'features'} report (research use)",

@@ -10,7 +10,8 @@ from ecorad_node.report import concepts as c
 from ecorad_node.report import sentences
 from ecorad_node.result import Result, StainFinding
 from nomogram.prediction import Estimate, Interval, SignatureScore
-from pathology import Stain
+from pathology import IMMUNE_SCORE, Stain
+from pathology.summary import density_name
 
 Findings = list[Number | Statement]
 
@@ -85,7 +86,7 @@ def _slide(finding: StainFinding) -> Findings:
     index, found = finding.morisita, Findings()
     if index.value is not None and index.interval:
         found.append(_with_limits(c.MORISITA, Interval(index.value, *index.interval), c.ONE))
-    notes = list(index.notes)
+    notes = [*index.notes, *finding.notes]
     if finding.stain is not Stain.CD3:
         notes.append("The index has prognostic evidence on CD3 only, and has no weight here.")
     return [
@@ -93,6 +94,24 @@ def _slide(finding: StainFinding) -> Findings:
         Number(c.SQUARES, index.squares, c.ONE),
         Number(c.TUMOUR_NUCLEI, index.tumour_nuclei, c.ONE),
         Number(c.IMMUNE_NUCLEI, index.immune_nuclei, c.ONE),
+        *_tissue(finding),
         Statement(c.STAIN, finding.stain.label),
         *(Statement(c.COMMENT, note) for note in notes),
+        Statement(c.PROVENANCE, f"Slide features: {finding.definitions.get('tissue')}."),
     ]
+
+
+def _tissue(finding: StainFinding) -> Iterator[Number]:
+    """The headline features. One that is undefined is left out."""
+    if bed_mm2 := finding.areas_mm2.get("bed"):
+        yield Number(c.BED_AREA, round(bed_mm2, 2), c.SQUARE_MM)
+    for name, concept, unit, digits in (
+        (density_name(finding.stain, "centre"), c.DENSITY_CENTRE, c.PER_SQUARE_MM, 1),
+        (density_name(finding.stain, "margin"), c.DENSITY_MARGIN, c.PER_SQUARE_MM, 1),
+        (IMMUNE_SCORE, c.SITE_IMMUNE_SCORE, c.ONE, 4),
+        ("tissue_stroma_tumour_ratio", c.STROMA_TUMOUR, c.ONE, 4),
+        ("tissue_bed_stroma_tumour_ratio", c.BED_STROMA_TUMOUR, c.ONE, 4),
+        ("tissue_necrosis_tumour_ratio", c.NECROSIS_TUMOUR, c.ONE, 4),
+    ):
+        if (value := finding.features.get(name)) is not None:
+            yield Number(concept, round(value, digits), unit)

@@ -59,7 +59,7 @@ def test_slide_writes_every_nucleus(slide, tmp_path):
 def test_an_undefined_index_is_null_and_no_error(tmp_path):
     Image.new("RGB", (300, 200), "white").save(tmp_path / "glass.png")
     found = json.loads(ecorad("slide", tmp_path / "glass.png", "--mpp", "0.5", "--json").stdout)
-    assert found["features"] == {"morisita": None}
+    assert set(found["features"].values()) == {found["features"]["morisita"]} == {None}
 
 
 def test_predict_keeps_rows_in_order_and_ids_as_text(tmp_path):

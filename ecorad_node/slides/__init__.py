@@ -1,0 +1,1 @@
+"""The files that `ecorad slide` reads and writes."""

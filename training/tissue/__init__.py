@@ -1,0 +1,1 @@
+"""Training and scoring of the tissue network, and the fitting of the bundled phenotypes."""
