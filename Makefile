@@ -11,6 +11,7 @@ setup: .venv/.installed
 	$(PYTHON) -m venv .venv
 	$(PIP) --constraint requirements.lock --editable '.[test,lint]'
 	$(BIN)/python -c 'import ecorad; ecorad.load_kernels()'
+	$(BIN)/python -c 'import pathology.shapes; pathology.shapes.load_kernels()'
 	touch $@
 
 demo: setup

@@ -83,7 +83,7 @@ def classical(data: Path) -> None:
         mask = np.asarray(Image.open(path.with_name(f"{path.stem}_mask.png")))
         ids, _ = ndimage.label(mask)
         centres = ndimage.center_of_mass(ids > 0, ids, np.unique(ids)[1:])
-        true_um = (np.array(centres)[:, ::-1] + 0.5) * LYON_UM
+        true_um = (np.reshape(centres, (-1, 2))[:, ::-1] + 0.5) * LYON_UM
         picture = Picture(np.asarray(Image.open(path)), (LYON_UM, LYON_UM))
         options = Options(Detector.CLASSICAL, every_nucleus=True)
         cells = pathology.analyse(picture, Stain.CD3, options=options).nuclei

@@ -63,9 +63,10 @@ def analyse(
     tissue[spoiled > 0] = Tissue.ARTEFACT
     solid, notes = np.isin(tissue, SOLID), []
 
-    if drawn is not None:
+    if outline and drawn is not None:
         regions = bed.within_outline(drawn, tissue)
-        notes.append("The tumour bed is the outline that was given.")
+        labels = ", ".join(sorted({each.label or "unlabelled" for each in outline}))
+        notes.append(f"The tumour bed is the outline that was given: {labels[:200]}.")
     else:
         nests = bed.nests_by_tissue(tissue, survey.nuclei(tissue == Tissue.TUMOUR))
         regions = bed.around_nests(nests, tissue)

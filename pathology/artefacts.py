@@ -20,6 +20,7 @@ FOLD_RATIO, FOLD_EDGE_RATIO, FOLD_PEAK_RATIO = 1.8, 1.4, 1.2
 LEAST_FOLD_DENSITY = 0.5
 OPAQUE_DENSITY = 2.2
 WIDEST_FOLD_WINDOWS = 7
+LYMPHOID_BROWN_SHARE = 0.15
 
 # What is measured in each window.
 SIGNS = np.dtype(
@@ -30,6 +31,7 @@ SIGNS = np.dtype(
         ("floor", "f4"),  # the optical density of its lighter parts
         ("peak", "f4"),  # and of its darkest
         ("pink", "f4"),  # the share with the colour of eosin
+        ("brown", "f4"),  # and of DAB
     ]
 )
 
@@ -57,6 +59,7 @@ def measure(rgb: Rgb, stain: Stain) -> NDArray[np.void]:
     signs["floor"] = stains.density(values[..., side * side * 2 // 3].copy())
     signs["peak"] = stains.density(values[..., side * side // 20].copy())
     signs["pink"] = grid.shrunk(pink.astype("f4"), side)
+    signs["brown"] = grid.shrunk(((blue > green) & (blue > red + 0.3)).astype("f4"), side)
     return signs
 
 
@@ -87,7 +90,9 @@ def find(signs: NDArray[np.void], tissue: NDArray[np.uint8]) -> NDArray[np.uint8
     soft = (solid | (tissue == Tissue.NORMAL_MUCOSA)) & (signs["sharpness"] < BLURRED_BELOW)
     # Focus is lost over a field. One soft window among sharp ones is only smooth tissue.
     found[soft & (grid.neighbours(soft) >= 3)] = Artefact.BLUR
-    found[_folds(signs["floor"], signs["peak"], solid, tissue)] = Artefact.FOLD
+    # A knot of lymphocytes is as dark as a fold, and the last thing that may be left out.
+    lymphoid = (tissue == Tissue.INFLAMMATION) | (signs["brown"] > LYMPHOID_BROWN_SHARE)
+    found[_folds(signs["floor"], signs["peak"], solid, tissue) & ~lymphoid] = Artefact.FOLD
     found[signs["ink"] >= LEAST_INKED_SHARE] = Artefact.PEN
     return found
 

@@ -13,7 +13,7 @@ RASTER_UM = 16
 MOST_OVERHANG = 0.1  # of the slide's side; a line that is drawn freely may stray over the edge
 
 _TUMOUR = re.compile(r"tumou?r|carcinoma|cancer|neoplas|malignan")
-_NOT_THE_BED = re.compile(r"\b(non|not?\b|normal|benign|free|margin|front|nucle|cell)|peri ?tumo")
+_NOT_THE_BED = re.compile(r"\b(non|not? (?!\d)|normal|benign|free|margin|front|nucle)|peri ?tumo")
 
 
 @dataclass(frozen=True)

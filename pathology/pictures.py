@@ -49,7 +49,7 @@ def phenotype_map(
     base = _Base(found)
     if not tiles:
         return base.captioned(base.rgb, f"No phenotypes. {found.unusable or ''}", [])
-    labels = np.full(grid.grid_shape(found.extent_um, TILE_UM), -1)
+    labels = np.full(grid.grid_shape(found.extent_um + grid.WINDOW_UM, TILE_UM), -1)
     labels[[x.row for x in tiles], [x.column for x in tiles]] = nearest_medoid(
         tiles, reference.medoids
     )

@@ -10,6 +10,11 @@ Floats = NDArray[np.float32]
 Ids = NDArray[np.int32]
 
 
+def load_kernels() -> None:
+    """Compile the kernels, or load them from the cache, ahead of the first slide."""
+    measure_nuclei(np.ones((2, 2), np.int32), 1, np.ones((2, 2), np.float32), 0.5)
+
+
 @njit(cache=True, nogil=True)
 def measure_nuclei(ids: Ids, count: int, density: Floats, spacing_um: float) -> Floats:
     """Return a row for each nucleus, in the order of `diversity.MEASUREMENTS`.

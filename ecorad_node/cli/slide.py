@@ -69,7 +69,8 @@ def slide(
     from ecorad_node.slides.run import Exports, Job, check_writable, measure
 
     exports = Exports(cells, geojson, dicom, overview, phenotype_map)
-    check_writable([cells, geojson, overview, phenotype_map, summary], dicom)
+    given = [*paths, *(outline or ()), reference]
+    check_writable(given, [cells, geojson, overview, phenotype_map, summary], dicom)
     if len(paths) > 1 and exports != Exports():
         raise NodeError("Cells and pictures can be written for only one slide at a time.")
     if len({path.resolve() for path in paths}) < len(paths):
@@ -120,7 +121,7 @@ def slide_reference(
     from ecorad_node.slides.run import check_writable
     from ecorad_node.slides.summaries import read_summaries
 
-    check_writable([out])
+    check_writable(summaries, [out])
     patients = {path.resolve(): read_summaries(path) for path in summaries}
     reference, said = pathology.fit_reference(list(patients.values()))
     out.write_bytes(reference.to_json())

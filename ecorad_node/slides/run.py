@@ -56,11 +56,17 @@ class Measured:
     nuclei: int
 
 
-def check_writable(files: Sequence[Path | None], folder: Path | None = None) -> None:
+def check_writable(
+    inputs: Sequence[Path | None], files: Sequence[Path | None], folder: Path | None = None
+) -> None:
     """Before the long wait."""
+    taken = {path.resolve() for path in inputs if path}
     for path in filter(None, files):
         if path.is_dir() or not path.parent.is_dir():
             raise NodeError(f"{path}: no file can be written there.")
+        if path.resolve() in taken:
+            raise NodeError(f"{path}: writing it would destroy another file of this run.")
+        taken.add(path.resolve())
     if folder and (folder.is_file() or not folder.parent.is_dir()):
         raise NodeError(f"{folder}: no folder can be made there.")
 

@@ -276,6 +276,7 @@ def test_a_sites_reference_gives_phenotypes_and_the_immune_score(exported, slide
         ("other.png --cells c.csv", "one slide at a time"),
         ("--stain cd3 --stain cd8", "--stain is given 2 times"),
         ("--overview absent/o.png", "no file can be written"),
+        ("--outline bed.json --geojson bed.json", "would destroy"),
         ("--phenotype-map p.png", "defined on H&E"),
         ("--dicom out --mpp 0.4", "spacing of its own"),
         ("--outline absent.json", "no such file"),

@@ -19,6 +19,7 @@ from pathology import (
     SlideError,
     Stain,
     Tissue,
+    artefacts,
     stain_named,
     tiling,
 )
@@ -98,6 +99,18 @@ def test_pen_blur_and_folds_stay_out_of_the_bed(data):
     assert not found.regions.bed[found.artefacts > 0].any()
     assert found.regions.bed[expected == 0].mean() > 0.8
     assert "blur or folds spoil" in found.notes[0]
+
+
+def test_a_band_of_real_t_cells_is_no_fold_however_dark(data, drawn):
+    cells = Image.open(data / "nuclei/cd3-lyon/unlabelled/1.png").convert("RGB").resize((64, 64))
+    band = np.tile(255 * (np.asarray(cells) / 255) ** 2, (12, 1, 1))
+    rgb, stroma = drawn[::2, ::2].copy(), np.full((12, 12), Tissue.STROMA_OR_MUSCLE)
+    for pixels, expected in (
+        (band, Artefact.NONE),
+        (band[..., ::-1] ** [1.1, 1, 1], Artefact.FOLD),
+    ):
+        rgb[:, 128:192] = pixels.clip(0, 255)
+        assert set(artefacts.find(artefacts.measure(rgb, Stain.CD3), stroma)[:, 2]) == {expected}
 
 
 def test_a_scanners_own_format_is_read_with_its_spacing(data):

@@ -102,7 +102,7 @@ def test_an_outline_that_cannot_be_this_slides_is_refused(side_um, cause):
     [
         (["", ""], 2),
         (["Tumor", "Stroma", ""], 1),
-        (["tumour_bed", "Adenocarcinoma", "Invasive margin"], 2),
+        (["tumour_bed", "Signet ring cell carcinoma no. 2", "Invasive margin"], 2),
         (["Non-tumor", "no tumour", "Tumor-free", "peritumoral", "tumour nuclei"], 0),
         (["Stroma", ""], 0),
     ],
