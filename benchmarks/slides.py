@@ -53,7 +53,7 @@ def speed(data: Path, scratch: Path, peer: str | None) -> None:
         area_mm2 = sections.whole_slide(folder, rgb, (30_000, 24_000), 20, PYRAMIDS[level])
         taken = _run(folder, stain, area_mm2, f"read at {level}")
         if theirs:
-            print(f"  {theirs * area_mm2 / taken:.1f} times as fast as HistomicsTK")
+            print(f"  {theirs * area_mm2 / taken:.1f} times as fast as that")
 
 
 def size(data: Path, scratch: Path) -> None:

@@ -81,9 +81,8 @@ def cells_in(
         more["measurements"] = measure_nuclei(ids, len(own), red, view.spacing_um)[own]
     if outlines and ids is not None and own.any():
         traced = trace(ids, np.flatnonzero(own) + 1)
-        more["corners_um"] = (np.concatenate(traced) * view.spacing_um + view.origin_um).astype(
-            "f4"
-        )
+        corners_um = np.concatenate(traced) * view.spacing_um + view.origin_um
+        more["corners_um"] = corners_um.astype("f4")
         more["corner_counts"] = np.array([len(each) for each in traced], np.int32)
     return Cells(xy_um[own], kind[own].astype(np.uint8), found.dab[own], **more)
 

@@ -57,9 +57,9 @@ def _label(properties: dict[str, Any]) -> str:
     named = properties.get("classification") or {}
     if isinstance(named, dict):
         named = named.get("name") or named.get("names")
-    return (
-        ": ".join(named) if isinstance(named, list) else str(named or properties.get("name") or "")
-    )
+    if isinstance(named, list):
+        named = ": ".join(named)
+    return str(named or properties.get("name") or "")
 
 
 def _ring(corners: list) -> Points:
@@ -94,9 +94,7 @@ def _features(found: SlideAnalysis, frame: PixelFrame) -> Iterator[dict[str, Any
         ("Invasive margin", MARGIN_COLOUR, found.regions.margin),
     ):
         if mask.any():
-            parts = [
-                [closed(np.minimum(x, found.extent_um)) for x in rings] for rings in _edges(mask)
-            ]
+            parts = [[closed(x) for x in rings] for rings in region_rings(mask)]
             yield feature("annotation", name, colour, "MultiPolygon", parts)
     for kind, ring_um in zip(map(Kind, found.nuclei.kind), found.nuclei.outlines(), strict=True):
         yield feature(
@@ -104,7 +102,7 @@ def _features(found: SlideAnalysis, frame: PixelFrame) -> Iterator[dict[str, Any
         )
 
 
-def _edges(mask: Mask) -> list[list[Points]]:
+def region_rings(mask: Mask) -> list[list[Points]]:
     """Each piece's outer ring and holes. Windows that meet at a corner are parted by a hair."""
     fine, factor = grid.enlarged(mask, 8).astype(np.uint8), grid.WINDOW_UM / 8
     parted = cv2.morphologyEx(

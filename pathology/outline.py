@@ -10,6 +10,7 @@ from pathology import grid
 from pathology.slide import Mask, Points, Slide, SlideError, extent_um
 
 RASTER_UM = 16
+MOST_CORNERS = 1_000_000
 MOST_OVERHANG = 0.1  # of the slide's side; a line that is drawn freely may stray over the edge
 
 _TUMOUR = re.compile(r"tumou?r|carcinoma|cancer|neoplas|malignan")
@@ -44,16 +45,19 @@ def outline_mask(polygons: Sequence[Polygon], slide: Slide) -> Mask:
     """The windows that lie at least half within the polygons."""
     size_um, factor = extent_um(slide), grid.WINDOW_UM // RASTER_UM
     filled = np.zeros(np.multiply(grid.grid_shape(size_um), factor), bool)
+    reach_um = (0.5 + MOST_OVERHANG) * size_um + grid.WINDOW_UM
+    source = polygons[0].source if polygons else Polygon.source
+    if sum(len(ring) for each in polygons for ring in each.rings_um) > MOST_CORNERS:
+        raise SlideError(f"{source}: it has over {MOST_CORNERS:,} corners. Simplify it.")
     for polygon in polygons:
         corners_um = np.concatenate(polygon.rings_um)
-        if not (np.abs(corners_um / size_um - 0.5) <= 0.5 + MOST_OVERHANG).all():
+        if not (np.abs(corners_um - size_um / 2) <= reach_um).all():
             raise SlideError(
-                f"{polygon.source}: it reaches beyond {slide.name}. Was it drawn on another slide?"
+                f"{source}: it reaches beyond {slide.name}. Was it drawn on another slide?"
             )
         _fill(filled, polygon)
     mask = grid.cut(filled, factor).mean(axis=(2, 3)) >= 0.5
     if not mask.any():
-        source = polygons[0].source if polygons else Polygon.source
         raise SlideError(f"{source}: it covers no {grid.WINDOW_UM} µm window. Is it in pixels?")
     return mask
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pathology import artefacts, classical, grid, tiling
-from pathology.cells import Cells, cells_in
+from pathology.cells import Cells, Ids, cells_in
 from pathology.grid import WINDOW_UM
 from pathology.nuclei import SPACING_UM, Network
 from pathology.slide import Mask, Rgb, Slide, Stain, extent_um
@@ -16,7 +16,7 @@ from pathology.tiling import Block, Progress, View
 from pathology.tissue import Tissue, TissueNetwork, grey_of
 
 THUMBNAIL_SIDE_PX = 4_096
-LIKELY_EPITHELIUM = 0.3
+LIKELY_TUMOUR, LIKELY_SHARE = 0.3, 0.1  # a window's probability, and the share of such in a block
 
 
 class Detector(StrEnum):
@@ -106,23 +106,24 @@ class Survey:
         if marked.any():
             windows = grid.cut(grey_of(rgb, self._stain), WINDOW_UM)
             probabilities[marked] = self._tissue_network(windows[marked])
-            likely = probabilities[..., Tissue.TUMOUR] > LIKELY_EPITHELIUM
-            if self._options.every_nucleus or likely.mean() > 0.1:
+            likely = probabilities[..., Tissue.TUMOUR] > LIKELY_TUMOUR
+            if self._options.every_nucleus or likely.mean() > LIKELY_SHARE:
                 cells = self._search(block, marked, view)
         return _Seen(probabilities, signs, grid.shrunk(rgb, WINDOW_UM // self._window_px), cells)
 
     def _search(self, block: Block, marked: Mask, view: View | None) -> Cells:
         part, outlines = block.around(marked), self._options.outlines
+        ids: Ids | None = None
         if self._options.detector is Detector.CLASSICAL:
             view = tiling.view(self._slide, part, classical.SPACING_UM)
-            return cells_in(
-                part, view, *classical.segment(view.rgb), self._stain, outlines=outlines
-            )
-        view = (view or tiling.view(self._slide, block)).part(part.with_context_um(self._slide))
-        maps = self._nuclei_network(view.rgb)
-        found, ids = (
-            maps.segment() if outlines or self._stain is Stain.HE else (maps.nuclei(), None)
-        )
+            found, ids = classical.segment(view.rgb)
+        else:
+            view = (view or tiling.view(self._slide, block)).part(part.with_context_um(self._slide))
+            maps = self._nuclei_network(view.rgb)
+            if outlines or self._stain is Stain.HE:
+                found, ids = maps.segment()
+            else:
+                found = maps.nuclei()
         return cells_in(part, view, found, ids, self._stain, outlines=outlines)
 
 

@@ -66,22 +66,22 @@ def slide(
     from rich.progress import Progress
 
     import pathology
+    from ecorad_node.slides.inputs import check_together
     from ecorad_node.slides.run import Exports, Job, check_writable, measure
 
     exports = Exports(cells, geojson, dicom, overview, phenotype_map)
     given = [*paths, *(outline or ()), reference]
     check_writable(given, [cells, geojson, overview, phenotype_map, summary], dicom)
-    if len(paths) > 1 and exports != Exports():
-        raise NodeError("Cells and pictures can be written for only one slide at a time.")
-    if len({path.resolve() for path in paths}) < len(paths):
-        raise NodeError("A slide is given twice, and would count twice.")
+    if len(paths) > 1:
+        if exports != Exports():
+            raise NodeError("Cells and pictures can be written for only one slide at a time.")
+        check_together(paths, mpp)
     named = [pathology.Stain(each) for each in stain or ()]
     stains = _for_each(paths, named * len(paths) if len(named) == 1 else named, "--stain")
+    site = pathology.load_reference(reference) if reference else None
     job = Job(
         spacing_um=mpp,
-        reference=pathology.load_reference(reference)
-        if reference
-        else pathology.bundled_reference(),
+        reference=site or pathology.bundled_reference(),
         tessellation=pathology.Tessellation(tessellation),
         options=pathology.Options(pathology.Detector(detector), threads=threads),
         exports=exports,

@@ -1,11 +1,12 @@
 """Opens a slide in any format, and a person's outline on it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pathology
+from dicom_io.attributes import text
 from dicom_io.instances import Role, find_instances, looks_like_dicom, read_instance
 from dicom_io.slide_outlines import read_areas
 from dicom_io.slides import Level, find_scans, open_level
@@ -41,6 +42,25 @@ def open_slide(
     limit_um = min(max(wanted_um, *levels[0].spacing_um), COARSEST_UM)
     with open_level(replace(scans[0].level(limit_um, spacing_um), name=str(path))) as opened:
         yield Opened(opened, PixelFrame(levels[0].spacing_um), stain, tuple(levels))
+
+
+def check_together(paths: Sequence[Path], spacing_um: float | None) -> None:
+    """Refuse, before the long wait, slides that cannot be opened or must not be pooled."""
+    scans, patients = set(), set()
+    for path in paths:
+        with open_slide(path, spacing_um) as opened:
+            first = opened.levels[0].instances[0] if opened.levels else None
+        scan = (
+            (first.series_uid, text(first.header, "ContainerIdentifier"))
+            if first
+            else path.resolve()
+        )
+        if scan in scans:
+            raise NodeError(f"{path}: this slide is given twice, and would count twice.")
+        scans.add(scan)
+        patients |= {(first.patient.id, first.patient.issuer)} if first else set()
+        if len(patients) > 1:
+            raise NodeError(f"{path}: it is another patient's, and slides are pooled for one.")
 
 
 def read_outline(path: Path, opened: Opened) -> list[Polygon]:

@@ -291,6 +291,23 @@ def test_what_cannot_be_done_is_refused_before_the_wait(
         invoke(slide_command, slide, *options.replace("SLIDE", str(slide)).split())
 
 
+def test_slides_of_two_patients_are_not_pooled(slide, tmp_path):
+    other = altered(slide, tmp_path / "other.dcm", SeriesInstanceUID="1.2.3", PatientID="7")
+    with pytest.raises(NodeError, match=r"other\.dcm: it is another patient's"):
+        invoke(slide_command, slide, other)
+
+
+def test_exports_keep_a_name_in_any_character_set_and_hold_the_margin(slide, tmp_path):
+    name = {"SpecificCharacterSet": "ISO_IR 144", "PatientName": "Тест"}
+    (tmp_path / "bed").write_text(json.dumps(SQUARE))
+    options = "--outline", tmp_path / "bed", "--dicom", tmp_path / "out"
+    found = measured(altered(slide, tmp_path / "s.dcm", **name), *options)
+    assert [dcmread(path).PatientName for path in (tmp_path / "out").iterdir()] == ["Тест"] * 2
+    masks = highdicom.seg.segread(tmp_path / "out/bed.dcm").get_total_pixel_matrix()
+    assert masks[..., 1].sum() * 0.016**2 == pytest.approx(found["areas_mm2"]["margin"])
+    assert masks[:16, :32, 0].all()
+
+
 def test_a_summary_of_another_detector_or_no_summary_is_refused(tmp_path):
     write_summaries(tmp_path / "classical", [], Detector.CLASSICAL)
     (tmp_path / "other").write_text("{}")

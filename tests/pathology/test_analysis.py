@@ -121,11 +121,16 @@ def test_a_scanners_own_format_is_read_with_its_spacing(data):
 
 
 def test_tile_size_and_threads_change_no_cell(data, tmp_path):
-    rgb = section(data, "TT.", "TMS")[:900, :1400]
+    rgb = section(data, "TT.", "TMS")[:896, :1408]
     found = []
     for side, threads in ((128, 1), (496, 3)):
         path = tmp_path / f"{side}.tiff"
-        tifffile.imwrite(path, rgb, tile=(side, side), photometric="rgb", compression="zlib")
+        layout = {"tile": (side, side), "photometric": "rgb", "compression": "zlib"}
+        tifffile.imwrite(path, rgb, **layout)
+        if threads > 1:  # and nor does a level at low power
+            tifffile.imwrite(path, rgb[8::16, 8::16], append=True, subfiletype=1, **layout)
+        with open_slide(path, 0.47) as opened:
+            assert bool(opened.slide.coarse) == (threads > 1)
         found.append(from_file(path, Stain.HE, 0.47, threads=threads, outlines=True).nuclei)
     assert len(found[0].kind) > 1000
     assert same_cells(*found)

@@ -3,10 +3,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from shapely import MultiPolygon, contains_xy
 from shapely import Polygon as Shape
-from shapely import contains_xy
 
 from pathology import Cells, Picture, Polygon, SlideError, Tissue, bed
+from pathology.geojson import region_rings
 from pathology.outline import outline_mask, tumour_polygons
 from pathology.tissue import SOLID, decide
 from tests.support.slides import scattered
@@ -88,6 +89,13 @@ def test_an_outline_with_a_hole_is_filled_as_shapely_has_it(seed):
     y, x = 16 * np.indices((128, 128)) + 8
     share = contains_xy(Shape(outer, [hole]), x, y).reshape(32, 4, 32, 4).mean(axis=(1, 3))
     assert (outline_mask([Polygon((outer, hole))], GLASS) == (share >= 0.5)).all()
+
+
+@given(arrays(bool, (7, 7), fill=st.nothing()).filter(np.any))
+def test_an_exported_region_is_valid_and_comes_back_as_it_was(mask):
+    pieces = region_rings(mask)
+    assert MultiPolygon([(outer, holes) for outer, *holes in pieces]).is_valid
+    assert (outline_mask([Polygon(tuple(x)) for x in pieces], GLASS)[:7, :7] == mask).all()
 
 
 @pytest.mark.parametrize(("side_um", "cause"), [(3000, "another slide"), (1.5, "covers no")])
