@@ -10,7 +10,9 @@ setup: .venv/.installed
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed.")'
 	$(PYTHON) -m venv .venv
 	$(PIP) --constraint requirements.lock --editable '.[test,lint]'
-	$(BIN)/python -c 'import ecorad, nomogram.lasso.path as lasso; ecorad.load_kernels(); lasso.load_kernels()'
+	$(BIN)/python -c 'import ecorad; ecorad.load_kernels()'
+	$(BIN)/python -c 'import nomogram.lasso.path; nomogram.lasso.path.load_kernels()'
+	$(BIN)/python -c 'import pathology.shapes; pathology.shapes.load_kernels()'
 	touch $@
 
 # Its build reads NumPy without declaring it, so it cannot be built in isolation.
