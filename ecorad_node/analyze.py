@@ -12,7 +12,7 @@ from dicom_io.instances import Instance, Role, find_instances, read_instance
 from dicom_io.versions import distinct
 from ecorad_node.errors import NodeError
 from ecorad_node.files import move_durably, write_durably
-from ecorad_node.models import load_node_model
+from ecorad_node.models import load_node_model, load_slide_reference
 from ecorad_node.pipeline import Case, assess
 from ecorad_node.report import sentences
 from ecorad_node.report.chain import Current, next_report
@@ -33,7 +33,8 @@ def analyze(
     paths: Sequence[Path], records: Sequence[Record], out: Path, settings: Settings
 ) -> Iterator[Analysis]:
     """Yield each patient as they are done. One whose input is refused gets no numbers."""
-    model = load_node_model(settings.model)
+    reference = load_slide_reference(settings.slide_reference)
+    model = load_node_model(settings.model, reference)
     patients = _by_patient(find_instances(paths))
     if not patients:
         raise NodeError(f"{', '.join(map(str, paths))}: there is no CT, outline or slide here.")
@@ -45,7 +46,8 @@ def analyze(
         # Taken out, so that its pixels are freed before the next patient's are read.
         instances = patients.pop((patient_id, issuer))
         record = record_for(issuer, rows[patient_id], namesakes[patient_id])
-        outcome = assess(Case(instances, record, final=True), model, settings.risk_limits)
+        case = Case(instances, record, final=True)
+        outcome = assess(case, model, settings.risk_limits, reference=reference)
         if outcome.refused:
             outcome = Outcome(State.HELD, outcome.refused)
         elif rows[patient_id] and not record:

@@ -11,17 +11,22 @@ from nomogram import Model, load_model
 from nomogram.terms import LABELS, is_imaging
 
 
-def slide_definitions() -> dict[str, str]:
-    """How this version measures each term that comes from slides."""
-    return {"morisita_cd3": pathology.network_checksum()}
+def slide_definitions(reference: pathology.Reference | None) -> dict[str, str]:
+    """How each term that comes from slides is measured."""
+    groups = pathology.feature_definitions(reference)
+    return {"morisita_cd3" if name == "morisita" else name: x for name, x in groups.items()}
 
 
-def load_node_model(path: Path | None) -> Model:
+def load_slide_reference(path: Path | None) -> pathology.Reference | None:
+    return pathology.load_reference(path) if path else None
+
+
+def load_node_model(path: Path | None, reference: pathology.Reference | None = None) -> Model:
     """Refuse a model whose coefficients do not hold for the features that the node measures."""
     model = load_model(path)
     if path is None:
         return model
-    ours = {"ecorad": ecorad.DEFINITION, **slide_definitions()}
+    ours = {"ecorad": ecorad.DEFINITION, **slide_definitions(reference)}
     for term in sorted(filter(is_imaging, model.terms)):
         if term not in ours:
             raise NodeError(f"{path}: it needs a {LABELS[term]}, which the node does not measure.")
@@ -31,7 +36,8 @@ def load_node_model(path: Path | None) -> Model:
             raise NodeError(
                 f"{path}: its {LABELS[term]} has the feature definition {theirs or 'unknown'!r}, "
                 f"and the node's is {ours[term]!r}. "
-                "Extract the cohort with this version, and train again."
+                "Give the node the cohort's slide reference if it had one, or else extract the "
+                "cohort with this version and train again."
             )
     if signature := model.signatures.get("ecorad"):
         if unknown := set(signature.features) - set(ecorad.FEATURE_NAMES):
@@ -43,16 +49,16 @@ def load_node_model(path: Path | None) -> Model:
     return model
 
 
-def keep_model(model: Model, folder: Path) -> Path:
-    """Copy a model under its checksum, so that a report's model can always be found."""
-    path = folder / f"{model.checksum}.json"
-    write_durably(path, model.content)
+def keep(content: bytes, folder: Path) -> Path:
+    """Store a model or a reference under its checksum, so that a report's can always be found."""
+    path = folder / f"{hashlib.sha256(content).hexdigest()}.json"
+    write_durably(path, content)
     return path
 
 
 def save_model(model: Model, path: Path) -> None:
     """A node may be using the file that is there, so that one moves to `replaced/`."""
     if path.exists() and (old := path.read_bytes()) != model.content:
-        write_durably(path.parent / "replaced" / f"{hashlib.sha256(old).hexdigest()}.json", old)
+        keep(old, path.parent / "replaced")
     write_durably(path, model.content)
     path.chmod(0o644)  # it holds no patient's data, and the node's user must read it

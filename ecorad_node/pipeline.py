@@ -55,7 +55,13 @@ def choose_inputs(case: Case, remarks: Remarks) -> Inputs:
     return Inputs(tumour, slides, files)
 
 
-def assess(case: Case, model: Model, limits: RiskLimits, cache: Path | None = None) -> Outcome:
+def assess(
+    case: Case,
+    model: Model,
+    limits: RiskLimits,
+    cache: Path | None = None,
+    reference: pathology.Reference | None = None,
+) -> Outcome:
     """Choose the right inputs, measure them and fuse them. Bad input is an outcome, too."""
     remarks, record = Remarks(), case.record
     try:
@@ -65,7 +71,7 @@ def assess(case: Case, model: Model, limits: RiskLimits, cache: Path | None = No
 
     tumour, placements = inputs.tumour, 1 if model.placements == 1 else None
     ct = measure_ct(tumour, cache, remarks, placements=placements) if tumour else None
-    stains = measure_slides(inputs.slides, cache, remarks)
+    stains = measure_slides(inputs.slides, cache, remarks, reference)
     if record and inputs.rectal and record.site is not Site.ELSEWHERE:
         record = replace(record, site=Site.RECTUM)
     prediction = _fuse(model, limits, record, ct, stains)
@@ -98,9 +104,7 @@ def assess(case: Case, model: Model, limits: RiskLimits, cache: Path | None = No
 
 def slide_features(stains: Sequence[StainFinding]) -> dict[str, float]:
     """The defined ones, by their names in a cohort's table."""
-    found = {f"morisita_{each.stain}": each.morisita.value for each in stains}
-    found |= {name: value for each in stains for name, value in each.features.items()}
-    return {name: value for name, value in found.items() if value is not None}
+    return {name: x for each in stains for name, x in each.features.items() if x is not None}
 
 
 def _fuse(
@@ -116,7 +120,12 @@ def _fuse(
     measured = replace(record or Record(""), features=features, morisita_cd3=index)
     cd3 = next((each.morisita for each in stains if each.stain is pathology.Stain.CD3), None)
     share_high = cd3.share_high if cd3 else None
-    prediction = predict(model, measured, morisita_share_high=share_high, limits=limits)
+    # Once a model has been trained on the node's own immune score, that is a feature like the rest.
+    untried = pathology.IMMUNE_SCORE not in model.features
+    score = features.get(pathology.IMMUNE_SCORE) if untried else None
+    prediction = predict(
+        model, measured, morisita_share_high=share_high, site_immune_score=score, limits=limits
+    )
     return prediction if record else replace(prediction, reason="T, N and age are not yet known.")
 
 

@@ -35,6 +35,7 @@ class Settings(BaseSettings):
     allowed_peers: tuple[Address, ...] = ()
     send_to: tuple[Annotated[Address, AfterValidator(_with_port)], ...] = ()
     model: Path | None = None
+    slide_reference: Path | None = None
     quiet_s: float = Field(3, ge=0, le=3600)
     missing_slices_wait_s: float = Field(600, ge=0, le=7 * 86400)
     job_timeout_s: float = Field(4 * 3600, gt=0, le=7 * 86400)
@@ -60,8 +61,9 @@ def load_settings(config: Path | None = None, **options: Any) -> Settings:
     source = f"{config}: " if config else ""
     try:
         values = tomllib.loads(config.read_text("utf-8-sig")) if config else {}
-        if config and isinstance(values.get("model"), str):
-            values["model"] = config.parent / values["model"]
+        for name in ("model", "slide_reference"):
+            if config and isinstance(values.get(name), str):
+                values[name] = config.parent / values[name]
         values |= EnvSettingsSource(Settings)()
         return Settings(**values | {key: x for key, x in options.items() if x is not None})
     except ValidationError as error:

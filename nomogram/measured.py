@@ -8,9 +8,10 @@ from nomogram import cells
 from nomogram.errors import TableError
 from nomogram.model import Model
 from nomogram.tables import Row
-from nomogram.terms import LABELS, group_of, is_imaging
+from nomogram.terms import LABELS, PREFIXES, is_imaging
 
 DEFINITION_PREFIX = "definition_"
+STUDY_K = "ecorad-k/1"  # what K means in a table that does not say
 
 
 @dataclass(frozen=True)
@@ -21,14 +22,17 @@ class Measured:
     placements: int | None
     averaged: bool
 
-    def check(self, model: Model, source: str) -> None:
-        """Refuse features that the model's coefficients do not hold for."""
+    def check_definitions(self, needed: Mapping[str, str], source: str) -> None:
         for term, definition in self.definitions.items():
-            if model.definitions.get(term, definition) != definition:
+            if needed.get(term, definition) != definition:
                 raise TableError(
                     f"{source}: its {LABELS[term]} values have the definition {definition!r}, "
-                    f"and the model needs {model.definitions[term]!r}."
+                    f"and the model needs {needed[term]!r}."
                 )
+
+    def check(self, model: Model, source: str) -> None:
+        """Refuse features that the model's coefficients do not hold for."""
+        self.check_definitions(model.definitions, source)
         if self.averaged and model.placements == 1 and "ecorad" in model.signatures:
             raise TableError(
                 f"{source}: its K values are means over placements of the grid, and the model "
@@ -38,24 +42,15 @@ class Measured:
 
 def how_measured(rows: Sequence[Row], features: Iterable[Mapping[str, float]]) -> Measured:
     """`features` holds the values that were read from each row."""
-    definitions = {
-        term: found
-        for term in filter(is_imaging, LABELS)
-        if (found := _only_value(rows, DEFINITION_PREFIX + term))
-    }
-    whole = partial(cells.number, low=1, high=100)
-    placements = {row.get("placements", whole) for row in rows} - {None}
-    fractional = any(
-        value % 1 and group_of(name) == "ecorad" for x in features for name, value in x.items()
-    )
-    most = max((int(each) for each in placements if each), default=None)
-    return Measured(definitions, most, fractional or (most or 1) > 1)
-
-
-def _only_value(rows: Sequence[Row], column: str) -> str | None:
-    first = None
-    for row in rows:
-        value = row.get(column, str)
-        if value and value != (first := first or value):
-            raise row.error(column, f"{value!r} differs from {first!r}, so features do not match")
-    return first
+    definitions: dict[str, str] = {}
+    terms, most, fractional = list(filter(is_imaging, LABELS)), 0, False
+    for row, values in zip(rows, features, strict=True):
+        k = [value for name, value in values.items() if name.startswith(PREFIXES["ecorad"])]
+        fractional = fractional or any(value % 1 for value in k)
+        most = max(most, int(row.get("placements", partial(cells.number, low=1, high=100)) or 0))
+        for term in terms:
+            column = DEFINITION_PREFIX + term
+            found = row.get(column, str) or (STUDY_K if k and term == "ecorad" else None)
+            if found and found != (first := definitions.setdefault(term, found)):
+                raise row.error(column, f"{found!r} is not {first!r}, so the features do not match")
+    return Measured(definitions, most or None, fractional or most > 1)

@@ -1,7 +1,7 @@
 """Survival estimates for one patient."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import NormalDist
 from typing import Literal
 
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from nomogram import population
 from nomogram.anatomy import Site
-from nomogram.model import Model, PublishedEffect, Signature, survival
+from nomogram.model import Model, PublishedEffect, Signature, Submodel, survival
 from nomogram.records import Record
 from nomogram.terms import LABELS
 
@@ -73,6 +73,7 @@ class Prediction:
     submodel: str | None = None
     estimate: Estimate | None = None
     exploratory: Estimate | None = None
+    exploratory_term: Literal["morisita_cd3", "immune_score"] | None = None
     risk_group: RiskGroup | None = None
     reason: str | None = None
     assumptions: tuple[str, ...] = ()
@@ -96,13 +97,16 @@ def predict(
     record: Record,
     *,
     morisita_share_high: float | None = None,
+    site_immune_score: float | None = None,
     limits: RiskLimits = RiskLimits(),
     metastatic: bool = False,
 ) -> Prediction:
     """Score a patient with the richest submodel whose inputs are all there.
 
     `morisita_share_high` is the share of resampled CD3 indices that are high. Without it,
-    the record's index is taken to be certain. `metastatic` scores stage IV, as the CT study did.
+    the record's index is taken to be certain. `site_immune_score` is on another scale than the
+    cohort's, so it enters only the exploratory estimate. `metastatic` scores stage IV, as the CT
+    study did.
     """
     signature, notes = None, []
     terms: dict[str, float | Floats] = {}
@@ -122,25 +126,30 @@ def predict(
     if population.exclusions(record):
         notes.append("Stage IV is scored only because the CT study did so.")
     terms |= term_values(record)
-    usable = [each for each in model.submodels if terms.keys() >= set(each.terms)]
-    submodel = max(usable, key=lambda each: len(each.terms))
-    predictors, hazards = submodel.linear_predictor(terms, slice(None)), submodel.all_fits[2]
+    submodel, predictors, hazards = _richest(model, terms)
     estimate = _estimate(predictors, hazards)
+    prediction = Prediction(signature, submodel.name, estimate)
 
-    exploratory = None
+    if site_immune_score is not None and "immune_score" not in terms:
+        other, *evaluated = _richest(model, terms | {"immune_score": site_immune_score})
+        if "immune_score" in other.terms:
+            prediction = replace(
+                prediction, exploratory=_estimate(*evaluated), exploratory_term="immune_score"
+            )
     if model.morisita and record.morisita_cd3 is not None:
-        if "immune_score" in submodel.terms:
+        if prediction.exploratory or "immune_score" in submodel.terms:
             notes.append("The Morisita-Horn index is not added on top of the immune score.")
         else:
             if morisita_share_high is None:
                 morisita_share_high = float(record.morisita_cd3 > MORISITA_HIGH_ABOVE)
             added = _morisita_term(model.morisita, morisita_share_high, len(predictors) - 1)
-            exploratory = _estimate(predictors + added, hazards)
-    return Prediction(
-        signature=signature,
-        submodel=submodel.name,
-        estimate=estimate,
-        exploratory=exploratory,
+            prediction = replace(
+                prediction,
+                exploratory=_estimate(predictors + added, hazards),
+                exploratory_term="morisita_cd3",
+            )
+    return replace(
+        prediction,
         risk_group=limits.group(estimate.survival_36.value),
         assumptions=tuple(population.assumptions(record)),
         notes=tuple(notes),
@@ -172,6 +181,13 @@ def _placed(signature: Signature, sums: Floats) -> SignatureScore:
     score = _interval(signature.score(sums - (centres - centres[0])))
     percentile = 100 * float(np.mean(np.array(signature.cohort_scores) <= score.value))
     return SignatureScore(score, percentile, signature.cutoff, score.value > signature.cutoff)
+
+
+def _richest(model: Model, terms: dict[str, float | Floats]) -> tuple[Submodel, Floats, Floats]:
+    """The submodel to use, with its linear predictors and baseline hazards."""
+    usable = [each for each in model.submodels if terms.keys() >= set(each.terms)]
+    submodel = max(usable, key=lambda each: len(each.terms))
+    return submodel, submodel.linear_predictor(terms, slice(None)), submodel.all_fits[2]
 
 
 def _estimate(predictors: Floats, hazards: Floats) -> Estimate:

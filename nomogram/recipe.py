@@ -75,11 +75,10 @@ def train(
     options: Options,
     *,
     name: str,
-    definition: str,
     description: str | None = None,
     progress: Progress | None = None,
 ) -> Training:
-    """Fit a model, and bootstrap both its stages. `definition` is assumed for undeclared K."""
+    """Fit a model, and bootstrap both its stages."""
     plan = make_plan(cohort, options.recipe, options.groups)
     fit = _fitter(cohort, plan, options)
     repeats, repeats_in_round = (25, 3) if cohort.died.sum() < MANY_DEATHS else (5, 1)
@@ -94,7 +93,6 @@ def train(
 
     paper, measured = options.recipe == "paper", cohort.measured
     signatures = {x: _signature(cohort, plan, x, paper, whole, rounds) for x in plan.features}
-    definitions = {"ecorad": definition, **measured.definitions}
     model = Model(
         format=FORMAT,
         name=name,
@@ -102,7 +100,7 @@ def train(
         cohort=description or f"{len(cohort)} patients ({cohort.name})",
         parent=None,
         fitted_on=cohort.digests,
-        definitions={term: x for term, x in definitions.items() if term in plan.terms},
+        definitions={term: x for term, x in measured.definitions.items() if term in plan.terms},
         # A sum may take the mean over placements, whatever it was fitted on. Its exp may not.
         placements=1 if paper and not measured.averaged else max(measured.placements or 0, 16),
         signatures=signatures,

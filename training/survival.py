@@ -3,7 +3,6 @@
 import argparse
 from pathlib import Path
 
-import ecorad
 from nomogram import Model
 from nomogram.cohort import read_cohort
 from nomogram.model_file import BUNDLED
@@ -16,7 +15,6 @@ def build(data: Path, options: Options) -> Model:
         options,
         name="EcoRad default",
         description="405 patients of one hospital (Huang, He et al.)",
-        definition=ecorad.DEFINITION,
     ).model
 
 

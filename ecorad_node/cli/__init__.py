@@ -36,6 +36,7 @@ for command in (
     score.predict,
     ct.ct,
     slide.slide,
+    slide.slide_reference,
     research.train,
     research.validate,
     research.recalibrate,

@@ -32,6 +32,10 @@ def extract(
     ] = False,
     averaged: Annotated[bool, Option("--averaged", help="Add the avg_ features.")] = False,
     pyradiomics: Annotated[bool, Option("--pyradiomics", help="Add its features.")] = False,
+    reference: Annotated[Path | None, Option(help="A site's own slide reference.")] = None,
+    summaries: Annotated[
+        Path | None, Option(help="A folder for files that slide-reference reads.")
+    ] = None,
     jobs: Annotated[
         int | None, Option(min=1, help="Patients at once. The default is one a core.")
     ] = None,
@@ -45,6 +49,7 @@ def extract(
     from ecorad_node.cohort.extract import extract
     from ecorad_node.cohort.manifest import read_manifest
     from ecorad_node.cohort.patient import Options
+    from ecorad_node.models import load_slide_reference
 
     if placements not in (None, 1, size * size):
         raise NodeError(f"--placements must be 1 or all {size * size}, not {placements}.")
@@ -54,7 +59,10 @@ def extract(
     cache = cache or out.parent / "ecorad-cache"
     for folder in (out.parent, cache):  # before the long wait
         folder.mkdir(parents=True, exist_ok=True)
-    options = Options(size, 1 if placements == 1 else None, all_sizes, averaged, pyradiomics)
+    grids, site = 1 if placements == 1 else None, load_slide_reference(reference)
+    options = Options(
+        size, grids, all_sizes, averaged, pyradiomics, site, summaries and summaries.absolute()
+    )
     found = {}
     with progress_bar("Patients") as progress:
         progress(0, len(entries))

@@ -47,7 +47,6 @@ def train(
     config: Config = None,
 ) -> None:
     """Fit a survival model to a cohort, and write a report on it."""
-    import ecorad
     from ecorad_node.models import save_model
     from ecorad_node.settings import load_settings
     from nomogram import recipe as recipes
@@ -57,6 +56,8 @@ def train(
 
     if penalty is not None and not 1e-6 <= penalty <= 1e6:
         raise NodeError(f"--lambda must be from 0.000001 up, and it is {penalty:g}.")
+    if name is not None and not (name.strip() and name.isprintable() and len(name) <= 64):
+        raise NodeError("--name must be one line of at most 64 characters.")
     _check_folder(out)
     cohort = read_cohort(tables, metastatic=recipe == "paper")
     others = [read_cohort([each], metastatic=recipe == "paper") for each in validate or ()]
@@ -67,7 +68,6 @@ def train(
             cohort,
             recipes.Options(recipe, penalty, _groups(features), rounds, seed),
             name=name or f"EcoRad {recipe} recipe on {cohort.name}",
-            definition=ecorad.DEFINITION,
             progress=progress,
         )
     save_model(training.model, out / "model.json")

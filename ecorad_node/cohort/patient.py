@@ -1,11 +1,13 @@
 """One patient's files in, one row of features out, by the node's own pipeline."""
 
+import hashlib
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import ecorad
+import pathology
 from dicom_io.errors import DicomError
 from dicom_io.instances import Instance, Role, find_instances
 from dicom_io.tumour import Tumour
@@ -16,12 +18,13 @@ from ecorad.features import SIZES
 from ecorad_node.cohort.manifest import IMAGE_ID, Entry
 from ecorad_node.errors import NodeError
 from ecorad_node.measure.ct import measure_ct
-from ecorad_node.measure.slides import measure_slides
+from ecorad_node.measure.slides import measure_slides, summarise_slides
 from ecorad_node.models import slide_definitions
 from ecorad_node.pipeline import Case, choose_inputs, slide_features
 from ecorad_node.result import CtMeasurement, Remarks
 from ecorad_node.rules import protocol
 from ecorad_node.rules.tumour import NO_CT
+from ecorad_node.slides.summaries import write_summaries
 from ecorad_node.standalone import open_tumour
 from nomogram.terms import SECOND_READER, group_of
 
@@ -40,12 +43,14 @@ class Options:
     all_sizes: bool = False
     averaged: bool = False
     pyradiomics: bool = False
+    reference: pathology.Reference | None = None
+    summaries: Path | None = None
 
     def definitions(self) -> dict[str, str]:
         found = {"ecorad": ecorad.DEFINITION + f", size {self.size}" * (self.size != 4)}
         found |= {"avg": averaged.DEFINITION} if self.averaged else {}
         found |= {"pyradiomics": radiomics.definition()} if self.pyradiomics else {}
-        return found | slide_definitions()
+        return found | slide_definitions(self.reference)
 
 
 @dataclass
@@ -117,10 +122,21 @@ def _measure(
         found.problems += ct.left_out
         if chosen.tumour and ct.measurement and not ct.left_out:
             _add_ct(found, chosen.tumour, ct.measurement, options)
-    stains = measure_slides(inputs.slides, cache, remarks)
+    stains = measure_slides(inputs.slides, cache, remarks, options.reference)
     found.features |= slide_features(stains)
+    if options.summaries and stains:
+        reference = options.reference or pathology.bundled_reference()
+        slides = [each for _, each in summarise_slides(inputs.slides, cache, Remarks(), reference)]
+        name = hashlib.sha256(repr((entry.record.patient_id, entry.record.issuer)).encode())
+        path = options.summaries / f"{name.hexdigest()[:16]}.json"
+        write_summaries(path, slides, pathology.Detector.NETWORK)
     waiting = [x for x in remarks.waiting if x != NO_CT or not (volumes or files["slides"])]
     found.problems += [*remarks.refused, *(f"Missing: {each}" for each in dict.fromkeys(waiting))]
+    found.problems += [
+        f"{each.stain.label} slides: {each.morisita.notes[0]}"
+        for each in stains
+        if each.morisita.value is None
+    ]
     if files["slides"] and not stains:
         found.problems += [note for note in remarks.notes if note.startswith("Slide")]
     found.features = {name: x for name, x in found.features.items() if math.isfinite(x)}

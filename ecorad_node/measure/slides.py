@@ -22,15 +22,7 @@ def measure_slides(
     """Pool the slides of each stain. `reference` is a site's own, in place of the bundled one."""
     reference = reference or pathology.bundled_reference()
     definitions = pathology.feature_definitions(reference)
-    measured: list[tuple[ChosenSlide, Summary]] = []
-    for slide in chosen:
-        key = [*definitions.values(), slide.stain, *(x.digest for x in slide.level.instances)]
-        try:
-            summary = cached(cache, key, Summary, partial(_summary, slide, reference))
-            measured.append((slide, summary))
-        except (DicomError, pathology.SlideError) as error:
-            remarks.refused.append(str(error))
-            remarks.notes.append(f"One {slide.stain.label} slide could not be analysed.")
+    measured = summarise_slides(chosen, cache, remarks, reference)
     findings = []
     for stain, pooled in pathology.pool([each for _, each in measured], reference).items():
         levels = [slide.level for slide, _ in measured if slide.stain is stain]
@@ -45,6 +37,23 @@ def measure_slides(
             )
         )
     return tuple(findings)
+
+
+def summarise_slides(
+    chosen: Sequence[ChosenSlide], cache: Path | None, remarks: Remarks, reference: Reference
+) -> list[tuple[ChosenSlide, Summary]]:
+    """A slide that cannot be read is left out, with the cause in `remarks`."""
+    definitions = pathology.feature_definitions(reference)
+    measured: list[tuple[ChosenSlide, Summary]] = []
+    for slide in chosen:
+        key = [*definitions.values(), slide.stain, *(x.digest for x in slide.level.instances)]
+        try:
+            summary = cached(cache, key, Summary, partial(_summary, slide, reference))
+            measured.append((slide, summary))
+        except (DicomError, pathology.SlideError) as error:
+            remarks.refused.append(str(error))
+            remarks.notes.append(f"One {slide.stain.label} slide could not be analysed.")
+    return measured
 
 
 def _summary(slide: ChosenSlide, reference: Reference) -> Summary:

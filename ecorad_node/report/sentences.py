@@ -7,6 +7,19 @@ from pathology import Stain
 
 RESEARCH_USE = "For research use only. Not a medical device."
 NOT_CALIBRATED = "Not calibrated for this site."
+# What the exploratory estimate adds, and why it is no more than exploratory.
+EXPLORATORY = {
+    "morisita_cd3": (
+        "the CD3 slide",
+        "The exploratory estimate applies a published effect of the Morisita-Horn index. "
+        "No cohort has tested it together with EcoRad.",
+    ),
+    "immune_score": (
+        "the slides' immune score",
+        "The exploratory estimate takes an immune score ranked against this site's reference. "
+        "The model was fitted on scores that were measured and ranked elsewhere.",
+    ),
+}
 
 
 def conclusion(result: Result) -> str:
@@ -22,8 +35,9 @@ def conclusion(result: Result) -> str:
         parts = [f"No survival estimate. {prediction.reason}"]
     if prediction.exploratory:
         at_36, at_60 = prediction.exploratory.survival_36, prediction.exploratory.survival_60
+        added = EXPLORATORY[str(prediction.exploratory_term)][0]
         parts.append(
-            f"Exploratory estimate, adding the CD3 slide: {_percent(at_36.value)} at 3 years "
+            f"Exploratory estimate, adding {added}: {_percent(at_36.value)} at 3 years "
             f"and {_percent(at_60.value)} at 5."
         )
     if signature := prediction.signature:
@@ -80,10 +94,7 @@ def comments(result: Result) -> list[str]:
             f"low under {100 * limits.intermediate:g}%, high from {100 * limits.high:g}%."
         )
     if result.prediction.exploratory:
-        found.append(
-            "The exploratory estimate applies a published effect of the Morisita-Horn index. "
-            "No cohort has tested it together with EcoRad."
-        )
+        found.append(EXPLORATORY[str(result.prediction.exploratory_term)][1])
     elif (
         result.prediction.estimate
         and result.provenance.published_morisita_effect

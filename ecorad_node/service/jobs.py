@@ -10,6 +10,7 @@ from sqlalchemy import Row, select
 
 from dicom_io.instances import Role, read_instance
 from ecorad_node.files import write_durably
+from ecorad_node.models import load_slide_reference
 from ecorad_node.pipeline import Case, assess
 from ecorad_node.report.chain import Current, next_report
 from ecorad_node.result import Outcome, State
@@ -49,10 +50,9 @@ def report(data: Path, case_id: int, settings: Settings) -> str | None:
         if case.withdrawn_because:
             outcome = Outcome(State.WITHDRAWN, (f"Reason: {case.withdrawn_because}",))
         else:
-            inputs = Case(files, record, final)
-            outcome = assess(
-                inputs, load_model(settings.model), settings.risk_limits, folder.features
-            )
+            inputs, model = Case(files, record, final), load_model(settings.model)
+            reference = load_slide_reference(settings.slide_reference)
+            outcome = assess(inputs, model, settings.risk_limits, folder.features, reference)
         current = None
         if last:
             current = Current(read_instance(folder.file(last.sha256)), last.fingerprint)

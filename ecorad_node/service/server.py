@@ -12,7 +12,7 @@ from pathlib import Path
 
 from dicom_io.network.listener import listen
 from ecorad_node.errors import NodeError
-from ecorad_node.models import keep_model, load_node_model
+from ecorad_node.models import keep, load_node_model, load_slide_reference
 from ecorad_node.service import isolation
 from ecorad_node.service.console import console
 from ecorad_node.service.delivery import deliver
@@ -49,7 +49,8 @@ class _Loop(threading.Thread):
 
 def serve(data: Path, settings: Settings) -> None:
     """Run until SIGINT or SIGTERM. Whatever is under way then goes on at the next start."""
-    model = load_node_model(settings.model)
+    reference = load_slide_reference(settings.slide_reference)
+    model = load_node_model(settings.model, reference)
     configure_logging()
     os.umask(0o077)
     stop = threading.Event()
@@ -58,16 +59,22 @@ def serve(data: Path, settings: Settings) -> None:
     with open_folder(data, create=True) as folder, _only_node(folder), ExitStack() as parts:
         for unfinished in folder.incoming.glob("*.dcm"):
             unfinished.unlink()
-        # Jobs read the copy, so that training over the file cannot change a running node's model.
-        settings = settings.model_copy(update={"model": keep_model(model, folder.models)})
+        # Jobs read copies, so that training over a file cannot change a running node's results.
+        copies = {
+            "model": keep(model.content, folder.models),
+            "slide_reference": reference and keep(reference.to_json(), folder.models),
+        }
+        settings = settings.model_copy(update=copies)
         with folder.transaction() as db:
             outbox.readdress(db, settings.send_to)
             cases.retry_failed(db)
         isolation.prepare("ecorad_node.service.jobs", "wsidicom")
 
-        keep = partial(spool.keep, folder, quiet_s=settings.quiet_s)
+        store = partial(spool.keep, folder, quiet_s=settings.quiet_s)
         address = (settings.host, settings.port)
-        listener = listen(address, settings.ae_title, settings.allowed_peers, folder.incoming, keep)
+        listener = listen(
+            address, settings.ae_title, settings.allowed_peers, folder.incoming, store
+        )
         _bind(parts, listener, settings.port)
         loops: list[_Loop] = []
         health = console(settings.console_port, lambda: not any(x.failing for x in loops))

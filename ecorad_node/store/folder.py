@@ -31,7 +31,7 @@ class Folder:
 
     @property
     def models(self) -> Path:
-        """Every model that the node has run with."""
+        """Every model and slide reference that the node has run with."""
         return self.path / "models"
 
     def file(self, sha256: str) -> Path:

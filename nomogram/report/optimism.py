@@ -76,7 +76,8 @@ def optimism(training: Training, scored: Scored) -> Iterator[Block]:
     chosen = "features, cut-offs" if training.options.penalty else "penalty, features, cut-offs"
     yield (
         f"Each of {len(training.draws)} bootstrap rounds chose its {chosen} and coefficients "
-        "afresh. A corrected figure is the apparent one less the rounds' mean optimism. "
+        "afresh. A corrected figure is the apparent one less the rounds' mean optimism; "
+        "it errs a little high when features are many. "
         "An out-of-bag figure comes from the patients that a round did not draw; it errs low, "
         "and its range errs wide."
     )

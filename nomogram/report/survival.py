@@ -92,6 +92,7 @@ def check_tables(cohorts: Sequence[Cohort], covariates: Sequence[str]) -> None:
         if not has_column(cohorts[0].rows, column):
             raise TableError(f"{cohorts[0].source}: it has no value in a column named {column}.")
     for each in cohorts:
+        each.measured.check_definitions(cohorts[0].measured.definitions, each.source)
         check_judgeable(each)
         each.covariates(covariates)
         each.second_reader()

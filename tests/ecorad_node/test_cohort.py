@@ -12,11 +12,14 @@ from dicom_io.instances import read_instance
 from ecorad_node.cohort.runners import Crash, run_here
 from ecorad_node.demo.cohort import write_cohort
 from ecorad_node.demo.run import free_port
+from ecorad_node.slides.summaries import read_summaries
 from ecorad_node.store import spool
 from ecorad_node.store.folder import open_folder
+from nomogram import predict, read_records
 from nomogram.cohort import read_cohort
+from nomogram.recipe import Options, train
 from tests.support.cluster import dask_cluster
-from tests.support.cohorts import read, write
+from tests.support.cohorts import patients, read, write
 from tests.support.dicom import altered, box, structure_set
 from tests.support.tools import ECORAD, absent, ecorad, wait_for
 
@@ -132,6 +135,7 @@ def test_every_option_and_the_slide_reach_the_table(synthetic, tmp_path):
         **dict.fromkeys(["ct", "outline"], (synthetic,)),
     }
     options = ("--size", 5, "--placements", 1, "--all-sizes", "--averaged", "--pyradiomics")
+    options += ("--summaries", tmp_path / "summaries")
     extract(write(tmp_path / "m.csv", columns), tmp_path / "t.csv", *options)
     (row,), sizes = read(tmp_path / "t.csv"), read(tmp_path / "t-sizes.csv")
     assert (row["extraction_problems"], row["definition_ecorad"]) == ("", "ecorad-k/1, size 5")
@@ -148,7 +152,33 @@ def test_every_option_and_the_slide_reach_the_table(synthetic, tmp_path):
     assert [each["subregion_px"] for each in sizes] == list(map(str, range(3, 11)))
     assert all(row[name] == x for name, x in sizes[2].items() if name.startswith("k_"))
     slide = json.loads(ecorad("slide", synthetic / "slide.dcm", "--json").stdout)["features"]
-    assert float(row["morisita_cd3"]) == pytest.approx(slide["morisita"])
+    for name in ("morisita_cd3", "tissue_cd3_density_centre"):
+        assert float(row[name]) == pytest.approx(slide[name])
+    (summary,) = read_summaries(*(tmp_path / "summaries").iterdir())
+    assert summary.stain == "cd3"
+
+
+def test_a_model_of_slide_features_gets_them_in_the_node(synthetic, tmp_path):
+    name = "tissue_cd3_density_centre"
+    first = read(synthetic / "clinical.csv")[0] | {"slides": synthetic / "slide.dcm"}
+    extract(write(tmp_path / "m.csv", {x: [y] for x, y in first.items()}), tmp_path / "t.csv")
+    (row,) = read(tmp_path / "t.csv")
+    columns = patients(300, effects={"morisita_cd3": -1, name: -2}, k=())
+    columns |= {name: 900 * columns[name]} | {
+        x: [y] * 300 for x, y in row.items() if "definition" in x
+    }
+    cohort = read_cohort([write(tmp_path / "cohort.csv", columns)])
+    model = train(cohort, Options(rounds=5), name="slides").model
+    (tmp_path / "model.json").write_bytes(model.content)
+
+    options = ("--model", tmp_path / "model.json", "--clinical", synthetic / "clinical.csv")
+    ecorad("analyze", synthetic / "slide.dcm", *options, "--out", tmp_path)
+    found = json.loads((tmp_path / "SYNTHETIC-001/result.json").read_text())["prediction"]
+    expected = predict(model, read_records(tmp_path / "t.csv", features=model.features)[0])
+    assert (found["submodel"], found["exploratory"]) == ("clinical+tissue+morisita_cd3", None)
+    assert found["estimate"]["linear_predictor"] == pytest.approx(
+        expected.estimate.linear_predictor
+    )
 
 
 def test_nifti_gives_the_k_of_dicom_under_the_same_rules(data, tmp_path):

@@ -118,6 +118,14 @@ def test_the_morisita_term_is_not_added_to_the_immune_score(record):
     assert "immune score" in prediction.notes[0]
 
 
+def test_a_sites_own_immune_score_enters_only_the_exploratory_estimate(record):
+    found = predict(MODEL, record(morisita_cd3="0.2"), site_immune_score=0.4)
+    assert found.estimate == predict(MODEL, record()).estimate
+    assert found.exploratory == predict(MODEL, record(immune_score="0.4")).estimate
+    assert found.exploratory_term == "immune_score"
+    assert predict(MODEL, record(immune_score="0.9"), site_immune_score=0.4).exploratory is None
+
+
 @given(t=st.integers(1, 3), n=st.integers(0, 1), age=st.integers(18, 100))
 def test_survival_falls_with_time_and_stage_and_lies_in_its_interval(record, t, n, age):
     def estimate(t, n):

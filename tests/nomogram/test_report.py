@@ -33,7 +33,7 @@ def training(tmp_path_factory):
     columns |= {f"reader2_{x}": np.clip(columns[x] + random.normal(0, 0.3, 300), 1, 5) for x in K}
     columns |= {"subregions": 100 * columns[K[1]], "Grade": random.choice(["low", NASTY, ""], 300)}
     found = cohort(tmp_path_factory.mktemp("report"), "site <b>", columns)
-    return train(found, Options(rounds=40), name=NASTY, definition="k/1")
+    return train(found, Options(rounds=40), name=NASTY)
 
 
 @pytest.fixture(scope="module")

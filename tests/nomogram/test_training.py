@@ -20,7 +20,7 @@ from tests.support.tools import r
 def fit(tmp_path):
     def run(columns, rounds=3, **options):
         cohort = read_cohort([write(tmp_path / "cohort.csv", columns)])
-        return train(cohort, Options(rounds=rounds, **options), name="test", definition="k/1")
+        return train(cohort, Options(rounds=rounds, **options), name="test")
 
     return run
 
@@ -84,7 +84,7 @@ def test_a_score_that_few_patients_have_costs_only_its_submodels(fit):
         ({"stage": ["IV"] * 150}, "no patient can be used.*metastasis"),
         ({K[1]: [0] * 150}, "outside the range 1 to 5"),
         ({"tissue_area": ["1,250"] * 150}, "decimals or thousands"),
-        ({"definition_ecorad": ["a", "b"] * 75}, "features do not match"),
+        ({"definition_ecorad": ["ecorad-k/1, size 6", ""] * 75}, "features do not match"),
     ],
 )
 def test_a_table_that_cannot_bear_a_model_is_refused(fit, change, cause):
@@ -186,7 +186,7 @@ def test_recalibration_refuses_few_deaths_and_a_model_that_ranks_backwards(fit, 
     for columns, cause in (
         (patients(15), "deaths are too few"),
         (patients(400, 1, {"t_stage": -0.5, "n_stage": -0.5}), "does not rank"),
-        (patients(200) | {"definition_ecorad": ["k/2"] * 200}, "the model needs 'k/1'"),
+        (patients(200) | {"definition_ecorad": ["k/2"] * 200}, "the model needs 'ecorad-k/1'"),
     ):
         with pytest.raises(NomogramError, match=cause):
             recalibrate(parent, read_cohort([write(tmp_path / "site.csv", columns)]))
