@@ -8,6 +8,7 @@ import pathology
 from ecorad_node.errors import NodeError
 from ecorad_node.files import write_durably
 from nomogram import Model, load_model
+from nomogram.measured import DEFINITION_PREFIX
 from nomogram.terms import LABELS, is_imaging
 
 
@@ -32,9 +33,14 @@ def load_node_model(path: Path | None, reference: pathology.Reference | None = N
             raise NodeError(f"{path}: it needs a {LABELS[term]}, which the node does not measure.")
         # The index has one published formula. A signature's columns could have come from anywhere.
         theirs = model.definitions.get(term, ours[term] if term == "morisita_cd3" else None)
+        if theirs is None:
+            raise NodeError(
+                f"{path}: its table did not say how the {LABELS[term]}'s features were measured. "
+                f"Train on one from `cohort extract`, with its column {DEFINITION_PREFIX}{term}."
+            )
         if theirs != ours[term]:
             raise NodeError(
-                f"{path}: its {LABELS[term]} has the feature definition {theirs or 'unknown'!r}, "
+                f"{path}: its {LABELS[term]} has the feature definition {theirs!r}, "
                 f"and the node's is {ours[term]!r}. "
                 "Give the node the cohort's slide reference if it had one, or else extract the "
                 "cohort with this version and train again."

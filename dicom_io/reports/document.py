@@ -1,5 +1,6 @@
 """Encodes a report as a DICOM file."""
 
+import re
 from io import BytesIO
 
 from highdicom import sr
@@ -44,10 +45,15 @@ def encode(report: Report, *, enhanced: bool = False) -> bytes:
     return file.getvalue()
 
 
+def _long_string(text: str) -> str:
+    """A backslash would start a second value, and some readers count the 64 in bytes."""
+    return re.sub(r"[\\\x00-\x1f]", " ", text).encode()[:64].decode(errors="ignore")
+
+
 def _equipment(maker: str, algorithm: Algorithm) -> Dataset:
     equipment = Dataset()
     equipment.Manufacturer = maker
-    equipment.ManufacturerModelName = algorithm.name[:64]
+    equipment.ManufacturerModelName = _long_string(algorithm.name)
     equipment.SoftwareVersions = algorithm.version
     equipment.DeviceUID = algorithm.uid
     purpose = sr.CodedConcept.from_code(codes.DCM.ProcessingEquipment)

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import highdicom
@@ -159,3 +160,12 @@ def test_codes_are_the_standards_or_are_documented():
     assert [x.value for x in own if f"`{x.value}`" not in manual] == []
     assert (codes.DCM.Comment, codes.SCT.Volume) == (concepts.COMMENT, concepts.VOLUME)
     assert len({concepts.k_value(name).value for name in ecorad.FEATURE_NAMES}) == 45
+
+
+def test_any_name_of_a_model_makes_a_valid_report(write, run_case, ct, outline):
+    outcome, name = run_case(ct, outline), "north\\south " + "模型" * 30
+    provenance = replace(outcome.result.provenance, model=name)
+    outcome = replace(outcome, result=replace(outcome.result, provenance=provenance))
+    report = write(ct, outline, outcome=outcome).file
+    validate(report.path)
+    assert any(name in line for line in texts(report.header, "Provenance"))
