@@ -30,21 +30,39 @@ class State(NamedTuple):
     information: Floats
 
 
+@njit(cache=True, nogil=True, fastmath={"contract", "reassoc", "nsz"})
+def _risks(eta: Floats, member: Flags, died: Flags, risks: Floats) -> float:
+    """Fill in exp(eta − its maximum) for the members, and return its log's sum over their deaths.
+
+    A series, squared ten times, is right to 12 digits and runs on several values at once.
+    """
+    top, total = -math.inf, 0.0
+    for i in range(len(eta)):
+        top = eta[i] if eta[i] > top else top
+    for i in range(len(eta)):
+        x = (eta[i] - top) / 1024
+        total += (member[i] & died[i]) * (eta[i] - top)
+        x, value = x if x > -0.25 else -0.25, 1.0
+        for k in (1 / 8, 1 / 7, 1 / 6, 1 / 5, 1 / 4, 1 / 3, 1 / 2, 1.0):
+            value = 1 + value * x * k
+        for _ in range(10):
+            value *= value
+        risks[i] = member[i] * value
+    return total
+
+
 @njit(cache=True, nogil=True, error_model="numpy")
 def breslow(eta: Floats, member: Flags, last: Flags, died: Flags, residuals: Floats) -> float:
     """The log partial likelihood of the `member` rows. It also fills their martingale residuals.
 
     Rows are in the order of a `Sample`, and `last` marks the final row of each time.
     """
-    n, top = len(eta), eta.max()
+    n, total = len(eta), _risks(eta, member, died, residuals)
     hazard = np.zeros(n)
-    at_risk, total, product, tied = 0.0, 0.0, 1.0, 0
+    at_risk, product, tied = 0.0, 1.0, 0
     for i in range(n):
-        residuals[i] = math.exp(eta[i] - top) if member[i] else 0.0
         at_risk += residuals[i]
-        if member[i] and died[i]:
-            total += eta[i] - top
-            tied += 1
+        tied += member[i] & died[i]
         if last[i] and tied:
             hazard[i] = tied / at_risk
             for _ in range(tied):  # one logarithm serves many deaths
@@ -55,7 +73,7 @@ def breslow(eta: Floats, member: Flags, last: Flags, died: Flags, residuals: Flo
     cumulative = 0.0
     for i in range(n - 1, -1, -1):
         cumulative += hazard[i]
-        residuals[i] = (member[i] and died[i]) - residuals[i] * cumulative
+        residuals[i] = (member[i] & died[i]) - residuals[i] * cumulative
     total -= math.log(product)
     return total if math.isfinite(total + cumulative) else -math.inf
 
@@ -84,7 +102,7 @@ def solve(
 ) -> bool:
     """Move `state` to the optimum for `penalties`, and return whether it got there."""
     count, width = state.beta.shape
-    steps, residuals = np.zeros((count, width)), np.empty(len(months))
+    steps = np.zeros((count, width))
     moving = np.ones(count, np.bool_)
     for turn in range(1, MOST_STEPS + 1):
         for f in np.flatnonzero(moving):
@@ -97,25 +115,32 @@ def solve(
         which = np.flatnonzero(moving)
         if not len(which):
             return True
-        shifts = steps[which] @ xt
-        for row, f in enumerate(which):
-            before = state.likelihood[f] - _cost(state.beta[f], penalties[f])
-            for _ in range(60):
-                eta, beta = state.eta[f] + shifts[row], state.beta[f] + steps[f]
-                likelihood = breslow(eta, members[f], last, died, residuals)
-                if likelihood - _cost(beta, penalties[f]) >= before - 1e-12 * abs(before):
+        shifts = steps @ xt
+        for f in which:
+            beta, eta, share = state.beta[f], state.eta[f], 1.0
+            before = state.likelihood[f] - _cost(beta, penalties[f])
+            for halvings in range(60):
+                # The first try takes the whole step, and each later one goes half the way back.
+                move = -share if halvings else share
+                _add(beta, steps[f], move)
+                _add(eta, shifts[f], move)
+                state.likelihood[f] = breslow(eta, members[f], last, died, state.residuals[f])
+                if state.likelihood[f] - _cost(beta, penalties[f]) >= before - 1e-11 * abs(before):
                     break
-                steps[f] /= 2
-                shifts[row] /= 2
+                share /= 2
             else:
                 return False
-            state.beta[f], state.eta[f] = beta, eta
-            state.likelihood[f], state.residuals[f] = likelihood, residuals
-        gradients = state.residuals[which] @ xt.T
-        for row, f in enumerate(which):
-            _bfgs(state.information[f], steps[f], state.gradient[f] - gradients[row])
-            state.gradient[f] = gradients[row]
+            _add(steps[f], steps[f], share - 1)
+        gradients = state.residuals @ xt.T
+        for f in which:
+            _bfgs(state.information[f], steps[f], state.gradient[f], gradients[f])
     return False
+
+
+@njit(cache=True, nogil=True)
+def _add(values: Floats, change: Floats, times: float) -> None:
+    for i in range(len(values)):
+        values[i] += times * change[i]
 
 
 @njit(cache=True, nogil=True, fastmath=True)
@@ -165,9 +190,10 @@ def _descend(
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def _bfgs(information: Floats, step: Floats, fall: Floats) -> None:
-    """Make `information` agree with the `fall` of the gradient over the last step."""
-    expected = information @ step
+def _bfgs(information: Floats, step: Floats, gradient: Floats, new: Floats) -> None:
+    """Take on the `new` gradient, and make `information` agree with its fall over the step."""
+    expected, fall = information @ step, gradient - new
+    _add(gradient, fall, -1.0)
     modelled, measured = expected @ step, fall @ step
     if measured > 1e-3 * modelled > 0:
         for j in range(len(step)):
