@@ -1,81 +1,84 @@
-"""A U-Net small enough to read a square millimetre in under a second on two cores."""
+"""A U-Net whose encoder is the front of ResNet-18, cut down to what two cores can afford."""
 
-import copy
-from itertools import pairwise
 from pathlib import Path
 
-import onnx
 import torch
+from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-WIDTHS = (24, 48, 96, 128)
 KIND_COUNT = 5
+SHAPE_COUNT = 4  # centre, foreground, and the way to the centre in x and y
+OFFSET_UNIT_PX = 4
+IMAGENET_SPREAD = 0.226
 
 
-def _layer(before: int, after: int, stride: int = 1) -> nn.Sequential:
-    return nn.Sequential(
-        nn.Conv2d(before, after, 3, stride, 1, bias=False), nn.BatchNorm2d(after), nn.ReLU()
-    )
+def _layer(before: int, after: int, size: int = 3, stride: int = 1) -> nn.Sequential:
+    convolution = nn.Conv2d(before, after, size, stride, (size - 1) // 2, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(after))
+
+
+class Block(nn.Module):
+    """ResNet's basic block, under the names that its published weights use."""
+
+    def __init__(self, before: int, after: int) -> None:
+        super().__init__()
+        self.conv1, self.bn1 = _layer(before, after, stride=after // before)
+        self.conv2, self.bn2 = _layer(after, after)
+        self.downsample = _layer(before, after, 1, 2) if after > before else nn.Identity()
+
+    def forward(self, x: Tensor) -> Tensor:
+        inner = self.bn1(self.conv1(x)).relu_()
+        return self.bn2(self.conv2(inner)).add_(self.downsample(x)).relu_()
 
 
 class NucleiNet(nn.Module):
-    """RGB from 0 to 1 in; logits out.
+    """Darkness (1 − RGB) in, so that zero padding looks like empty glass.
 
-    Centre and foreground have the input's resolution. Kind and DAB have half of it,
-    which is enough for values that are read once for each nucleus.
+    Both outputs are coarser than the picture, and hold 2 × 2 finer pixels in their channels:
+    shapes unfold to the picture's resolution, and labels (kind and DAB) to half of it.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, blocks: tuple[int, ...] = (1, 1, 1), fine: int = 32) -> None:
         super().__init__()
-        self.down = nn.ModuleList(
-            nn.Sequential(_layer(a, b, 2), _layer(b, b)) for a, b in pairwise((3, *WIDTHS))
+        self.conv1, self.bn1 = _layer(3, 64, 6, 2)
+        self.layer1, self.layer2, self.layer3 = (
+            nn.Sequential(Block(before, after), *(Block(after, after) for _ in range(count - 1)))
+            for before, after, count in zip((64, 64, 128), (64, 128, 256), blocks, strict=True)
         )
-        self.context = _layer(WIDTHS[-1], WIDTHS[-1])
-        self.narrow = nn.ModuleList(nn.Conv2d(a, b, 1) for a, b in pairwise(WIDTHS[::-1]))
-        self.up = nn.ModuleList(_layer(width, width) for width in WIDTHS[-2::-1])
-        self.shape_head = nn.Conv2d(WIDTHS[0], 2 * 4, 1)
-        self.label_head = nn.Conv2d(WIDTHS[0], KIND_COUNT + 1, 1)
+        self.narrow = nn.ModuleList([_layer(256, 128, 1), _layer(96, 64, 1), _layer(64, fine, 1)])
+        self.detail = _layer(64, fine, 1)
+        self.up = nn.ModuleList([_layer(128, 96), _layer(64, 64), _layer(fine, fine)])
+        self.shape_head = nn.Conv2d(fine, 4 * SHAPE_COUNT, 1)
+        self.label_head = nn.Conv2d(64, 4 * (KIND_COUNT + 1), 1)
+        with torch.no_grad():
+            self.shape_head.bias[:8] = torch.tensor([-3.0, -1.5]).repeat_interleave(4)
 
-    def forward(self, rgb: Tensor) -> tuple[Tensor, Tensor]:
-        x = 1 - rgb  # zero padding then looks like empty glass
-        skips = []
-        for block in self.down:
-            x = block(x)
-            skips.append(x)
-        x = x + self.context(x)
-        for narrow, block, skip in zip(self.narrow, self.up, skips[-2::-1], strict=True):
-            x = block(F.interpolate(narrow(x), scale_factor=2.0) + skip)
-        return F.pixel_shuffle(self.shape_head(x), 2), self.label_head(x)
+    def forward(self, darkness: Tensor) -> tuple[Tensor, Tensor]:
+        half = self.bn1(self.conv1(darkness)).relu_()
+        quarter = self.layer1(F.max_pool2d(half, 2))
+        eighth = self.layer2(quarter)
+        levels = [self.layer3(eighth)]
+        skips = eighth, quarter, self.detail(half)
+        for narrow, up, skip in zip(self.narrow, self.up, skips, strict=True):
+            levels.append(up(F.interpolate(narrow(levels[-1]), scale_factor=2.0) + skip).relu_())
+        return self.shape_head(levels[-1]), self.label_head(levels[-2])
+
+    def start_from_imagenet(self, resnet: Path) -> None:
+        """Take the encoder's weights from a ResNet-18 in the safetensors format."""
+        weights = load_file(resnet)
+        # A 6 × 6 stem costs about half as much in 8 bits. It takes in the row and column it loses.
+        stem = weights["conv1.weight"] / -IMAGENET_SPREAD
+        stem[..., 1, :] += stem[..., 0, :]
+        stem[..., 1] += stem[..., 0]
+        weights["conv1.weight"] = stem[..., 1:, 1:]
+        own = self.state_dict()
+        self.load_state_dict({k: v for k, v in weights.items() if k in own}, strict=False)
 
 
 def load(path: Path) -> NucleiNet:
-    """Read an exported network, whose batch normalisation is folded into its convolutions."""
-    network = NucleiNet()
-    for layer in network.modules():
-        if isinstance(layer, nn.Sequential) and isinstance(layer[0], nn.Conv2d):
-            layer[1] = nn.Identity()
-    rising = [x for pair in zip(network.narrow, network.up, strict=True) for x in pair]
-    in_order = [network.down, network.context, *rising, network.shape_head, network.label_head]
-    convolutions = [x for part in in_order for x in part.modules() if isinstance(x, nn.Conv2d)]
-    graph = onnx.load(path).graph
-    arrays = {each.name: onnx.numpy_helper.to_array(each) for each in graph.initializer}
-    nodes = [node for node in graph.node if node.op_type == "Conv"]
-    for convolution, node in zip(convolutions, nodes, strict=True):
-        weight, bias = (nn.Parameter(torch.tensor(arrays[name])) for name in node.input[1:])
-        convolution.weight, convolution.bias = weight, bias
+    """Read weights that training saved, whatever the depth of their encoder."""
+    weights = load_file(path)
+    network = NucleiNet(tuple(1 + (f"layer{i}.1.conv1.weight" in weights) for i in (1, 2, 3)))
+    network.load_state_dict(weights)
     return network
-
-
-def export(network: nn.Module, path: Path) -> None:
-    """Write ONNX that takes any height and width divisible by 16."""
-    torch.onnx.export(
-        copy.deepcopy(network).cpu().eval().to(memory_format=torch.contiguous_format),
-        (torch.zeros(1, 3, 64, 64),),
-        path,
-        input_names=["rgb"],
-        output_names=["shape", "label"],
-        dynamic_axes={"rgb": {2: "height", 3: "width"}},
-        opset_version=17,
-        dynamo=False,
-    )

@@ -4,7 +4,6 @@ With --choose, try the detector's settings on the held-out training tiles instea
 """
 
 import argparse
-from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +18,6 @@ from pathology.morisita import horn_index
 from pathology.nuclei import NETWORK, Kind, Maps, Network, Nuclei, Reading
 from training.nuclei import tiles
 
-TILE_SPACING_UM = 0.25
 PAIRING_UM = 3.0  # 12 pixels at 40×
 # HoVer-Net's table counts normal and malignant epithelium as one class.
 GROUPS = {
@@ -29,6 +27,15 @@ GROUPS = {
     "other": [Kind.DEBRIS],
 }
 NOTHING = -1
+CHOICES = {
+    "least_evidence": (0.23, 0.26, 0.32, 0.35),
+    "blur_px": (1.5, 2),
+    "vote_weight": (0.12, 0.18),
+    "foreground_logit": (-0.6, 0),
+    "tumour_logit": (-1, 0),
+    "immune_logit": (0, 0.8),
+    "immune_margin": (0, 1, 3),
+}
 
 
 def run(network: Network, tile: tiles.Tile) -> Maps:
@@ -39,7 +46,7 @@ def run(network: Network, tile: tiles.Tile) -> Maps:
 
 def _pair(tile: tiles.Tile, found: Nuclei) -> NDArray[np.int64]:
     """Rows of (true kind, found kind), with NOTHING for the missing half of a pair."""
-    distances = cdist((tile.xy + 0.5) * TILE_SPACING_UM, found.xy_um)
+    distances = cdist((tile.xy + 0.5) * tiles.SPACING_UM, found.xy_um)
     true, match = linear_sum_assignment(distances)
     close = distances[true, match] <= PAIRING_UM
     true, match = true[close], match[close]
@@ -60,7 +67,7 @@ def f_scores(labelled: list[tiles.Tile], found: list[Nuclei]) -> dict[str, float
         members = np.isin(pairs, kinds).sum(axis=1)
         right, one_sided = (members == 2).sum(), members == 1
         wrong = 2 * (one_sided & paired).sum() + (one_sided & ~paired).sum()
-        scores[name] = 2 * right / (2 * right + wrong)
+        scores[name] = 2 * right / max(1, 2 * right + wrong)
     return scores
 
 
@@ -75,13 +82,28 @@ def index_error(labelled: list[tiles.Tile], found: list[Nuclei]) -> float:
     return index([f.kind for _, f in pairs]) - index([t.kinds for t, _ in pairs])
 
 
-def dice(tile: tiles.Tile, maps: Maps) -> float:
-    found = cv2.resize(maps.foreground, None, fx=2, fy=2) > 0
-    true = np.asarray(tile.ids) > 0
+def dice(tile: tiles.Tile, maps: Maps, reading: Reading) -> float:
+    """Of the foreground, once its logits are enlarged to the labels' resolution."""
+    return _overlap(cv2.resize(maps.foreground, None, fx=2, fy=2) > reading.foreground_logit, tile)
+
+
+def outline_dice(tile: tiles.Tile, maps: Maps, reading: Reading) -> float:
+    """Of the pixels that `segment` gives to nuclei, which leaves out foreground with no centre."""
+    return _overlap((maps.segment(reading)[1] > 0).repeat(2, 0).repeat(2, 1), tile)
+
+
+def _overlap(found: NDArray[np.bool_], tile: tiles.Tile) -> float:
+    true = tile.ids > 0
     return float(2 * (found & true).sum() / (found.sum() + true.sum()))
 
 
-def _line(scores: dict[str, float]) -> str:
+def report(labelled: list[tiles.Tile], maps: list[Maps], reading: Reading) -> str:
+    found = [each.nuclei(reading) for each in maps]
+    scores = f_scores(labelled, found) | {"index error": index_error(labelled, found)}
+    for name, measure in (("Dice", dice), ("outline Dice", outline_dice)):
+        scores[name] = float(
+            np.mean([measure(*pair, reading) for pair in zip(labelled, maps, strict=True)])
+        )
     return ", ".join(f"{name} {value:.3f}" for name, value in scores.items())
 
 
@@ -97,17 +119,11 @@ def main() -> None:
     else:
         labelled = tiles.consep(options.data, "test")
     maps = [run(network, tile) for tile in labelled]
-    print(f"Dice {np.mean(list(map(dice, labelled, maps))):.3f}")
-    if not options.choose:
-        print(_line(f_scores(labelled, [each.nuclei() for each in maps])))
-        return
-    for threshold, blur_px in product((0.15, 0.2, 0.25, 0.3), (1, 1.5, 1.75, 2)):
-        reading = Reading(centre_threshold=threshold, centre_blur_px=blur_px)
-        print(reading, _line(f_scores(labelled, [each.nuclei(reading) for each in maps])))
-    for odds, blur_px in product((1, 1 / 1.5), (0.1, 1)):
-        reading = Reading(kind_blur_px=blur_px, immune_odds=odds)
-        error = index_error(labelled, [each.nuclei(reading) for each in maps])
-        print(reading, f"index error {error:+.3f}")
+    print(report(labelled, maps, Reading()))
+    if options.choose:
+        for name, values in CHOICES.items():
+            for value in values:
+                print(f"{name} {value}:", report(labelled, maps, Reading(**{name: value})))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
-"""Labelled tiles, brought to one scale and turned into training targets."""
+"""Labelled tiles, brought to 0.25 µm a pixel."""
 
 import csv
 from dataclasses import dataclass
+from enum import Enum, auto
 from pathlib import Path
 
 import cv2
@@ -9,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-SIDE = 1000  # pixels of 0.25 µm
-CENTRE_SIGMA = 4.5
-POINT_RADIUS = 10
+SPACING_UM = 0.25
+POINT_RADIUS_PX = 10
+USUAL_DENSITY = 0.45
 
 # The first five follow pathology.nuclei.Kind. The breast set does not tell tumour from
 # normal epithelium, so its cells get a label that either answer satisfies.
@@ -29,80 +30,102 @@ CLASSES = {
     "stromal": STROMAL,
 }
 
-# Training tiles that are kept from one run, so that thresholds can be chosen on them.
+# Texture tiles have one label each, which bears on all their nuclei.
+TEXTURES = {
+    "tumor": TUMOUR,
+    "mucosa": EPITHELIAL,
+    "stroma": STROMAL,
+    "lympho": STROMAL,
+    "debris": DEBRIS,
+}
+
+# Training tiles that are kept from the first run, so that settings can be chosen on them.
 HELD_OUT = frozenset(f"train_{number}" for number in (3, 10, 14, 16, 19, 22))
+
+
+class Labels(Enum):
+    OUTLINES = auto()
+    POINTS = auto()
+    TEXTURE = auto()
 
 
 @dataclass(frozen=True)
 class Tile:
-    """A picture with its nuclei. `ids` is None where only centres are known."""
+    """A picture with its nuclei. In `ids`, nucleus i of `xy` and `kinds` has the value i + 1.
+
+    Points are drawn there as discs. A texture tile has no nuclei, only its `texture`.
+    """
 
     name: str
+    labels: Labels
     rgb: NDArray[np.uint8]
     xy: NDArray[np.float64]
     kinds: NDArray[np.int64]
-    numbers: NDArray[np.int64]
-    ids: NDArray[np.int32] | None
+    ids: NDArray[np.uint16]
+    texture: int = UNLABELLED
 
 
-def _read(path: Path, flags: int) -> NDArray[np.uint8]:
+def read_picture(path: Path, flags: int = cv2.IMREAD_COLOR_RGB) -> NDArray[np.uint8]:
     image = cv2.imread(str(path), flags)
     if image is None:
         raise FileNotFoundError(path)
     return np.asarray(image)
 
 
-def _read_tile(picture: Path, scale: int) -> Tile:
-    with picture.with_suffix(".csv").open() as file:
+def _enlarged(path: Path) -> NDArray[np.uint8]:
+    rgb = cv2.resize(read_picture(path), None, fx=2, fy=2, interpolation=cv2.INTER_LANCZOS4)
+    return np.asarray(rgb)
+
+
+def _table(path: Path) -> tuple[NDArray[np.float64], NDArray[np.int64], list[int]]:
+    with path.open() as file:
         rows = list(csv.DictReader(file))
-    rgb = _read(picture, cv2.IMREAD_COLOR_RGB)
-    outlines = picture.with_name(f"{picture.stem}_inst.png")
-    return Tile(
-        name=picture.stem,
-        rgb=np.asarray(cv2.resize(rgb, None, fx=scale, fy=scale, interpolation=cv2.INTER_CUBIC)),
-        xy=(np.array([[float(row["x"]), float(row["y"])] for row in rows]) + 0.5) * scale - 0.5,
-        kinds=np.array([CLASSES[row["class"]] for row in rows]),
-        numbers=np.array([int(row.get("id", i + 1)) for i, row in enumerate(rows)]),
-        ids=_read(outlines, cv2.IMREAD_UNCHANGED).astype(np.int32) if outlines.exists() else None,
+    return (
+        np.array([[float(row["x"]), float(row["y"])] for row in rows]),
+        np.array([CLASSES[row["class"]] for row in rows]),
+        [int(row.get("id", 0)) for row in rows],
     )
 
 
 def consep(data: Path, split: str) -> list[Tile]:
     """Colorectal tiles with outlined nuclei; `split` is train or test."""
-    tables = sorted((data / "nuclei/consep" / split).glob("*.csv"))
-    return [_read_tile(table.with_suffix(".png"), 1) for table in tables]
+    found = []
+    for path in sorted((data / "nuclei/consep" / split).glob("*.csv")):
+        xy, kinds, numbers = _table(path)
+        ids = read_picture(path.with_name(f"{path.stem}_inst.png"), cv2.IMREAD_UNCHANGED)
+        in_order = np.zeros(int(ids.max()) + 1, np.uint16)
+        in_order[numbers] = np.arange(len(numbers)) + 1
+        rgb = read_picture(path.with_suffix(".png"))
+        found.append(Tile(path.stem, Labels.OUTLINES, rgb, xy, kinds, in_order[ids]))
+    return found
 
 
 def breast(data: Path) -> list[Tile]:
     """Tiles from many scanners, with classed points."""
-    return [_read_tile(path, 2) for path in sorted((data / "nuclei/brca-m2c").glob("*.jpg"))]
+    found = []
+    for path in sorted((data / "nuclei/brca-m2c").glob("*.jpg")):
+        rgb = _enlarged(path)
+        xy, kinds, _ = _table(path.with_suffix(".csv"))
+        xy = 2 * xy + 0.5
+        points = np.zeros(rgb.shape[:2], np.uint16)
+        rows, columns = np.clip(np.rint(xy[:, ::-1]), 0, np.array(points.shape) - 1).astype(int).T
+        points[rows, columns] = np.arange(len(xy)) + 1
+        distance, nearest = ndimage.distance_transform_edt(points == 0, return_indices=True)
+        ids = points[tuple(nearest)] * (distance <= POINT_RADIUS_PX)
+        found.append(Tile(path.stem, Labels.POINTS, rgb, xy, kinds, ids))
+    return found
 
 
-def planes(tile: Tile) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    """Return planes to interpolate and planes to sample, SIDE pixels square.
-
-    The first are red, green, blue, centre heat, foreground and the signed distance to the
-    nearest nucleus's edge. The second are that nucleus's number and its kind.
-    """
-    height, width = tile.rgb.shape[:2]
-    columns, rows = np.clip(np.rint(tile.xy), 0, (width - 1, height - 1)).astype(int).T
-    points = np.zeros((height, width), np.int32)
-    points[rows, columns] = tile.numbers
-    to_centre, nearest_centre = ndimage.distance_transform_edt(points == 0, return_indices=True)
-    ids = tile.ids
-    if ids is None:
-        ids = np.where(to_centre <= POINT_RADIUS, points[tuple(nearest_centre)], 0)
-    outside, nearest = ndimage.distance_transform_edt(ids == 0, return_indices=True)
-    interior = ndimage.maximum_filter(ids, 3) == ndimage.minimum_filter(ids, 3)
-    inside = ndimage.distance_transform_edt(interior & (ids > 0))
-    kind_of = np.full(max(ids.max(), tile.numbers.max()) + 1, UNLABELLED)
-    kind_of[tile.numbers] = tile.kinds
-    owner = ids[tuple(nearest)]
-    heat = np.exp(-(to_centre**2) / (2 * CENTRE_SIGMA**2))
-    smooth = [*(tile.rgb.transpose(2, 0, 1) / 255), heat, ids > 0, outside - inside]
-    return _square(np.array(smooth, np.float32)), _square(np.array([owner, kind_of[owner]], "f4"))
-
-
-def _square(stack: NDArray[np.float32]) -> NDArray[np.float32]:
-    missing = [(0, 0), *((0, max(0, SIDE - length)) for length in stack.shape[1:])]
-    return np.pad(stack, missing, mode="reflect")[:, :SIDE, :SIDE]
+def textures(data: Path) -> list[Tile]:
+    """Colorectal tiles from ten more slides, each of one tissue."""
+    found = []
+    for folder, texture in TEXTURES.items():
+        for path in sorted((data / "tissue/kather-colour" / folder).glob("*.jpg")):
+            rgb = _enlarged(path)
+            nothing = np.empty((0, 2)), np.empty(0, np.int64), np.zeros(rgb.shape[:2], np.uint16)
+            # These sections are stained far darker than most, so each comes paler as well.
+            density = -np.log(np.maximum(rgb, 1) / 255).mean()
+            paler = (255 * (rgb / 255) ** min(1, USUAL_DENSITY / density)).astype(np.uint8)
+            for each in (rgb, paler, paler):
+                found.append(Tile(path.stem, Labels.TEXTURE, each, *nothing, texture))
+    return found

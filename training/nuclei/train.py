@@ -1,103 +1,116 @@
-"""Train the nuclei network: python -m training.nuclei.train DATA OUT.onnx [--hold-out]."""
+"""Train the nuclei network: python -m training.nuclei.train DATA OUT.safetensors."""
 
 import argparse
 import time
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
 from pathlib import Path
 
+import cv2
 import numpy as np
 import torch
+from safetensors.torch import save_file
 from torch import Tensor
-from torch.nn import functional as F
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from training.nuclei import tiles
-from training.nuclei.augment import Batch, random_view
-from training.nuclei.network import KIND_COUNT, NucleiNet, export, load
+from training.nuclei.loss import loss
+from training.nuclei.network import NucleiNet, load
+from training.nuclei.views import View, odds, random_view
 
-COLON_SHARE = 0.75
-# By label, from tumour to unlabelled. Rare kinds weigh more.
-KIND_WEIGHTS = (1.0, 1.0, 1.5, 1.0, 2.0, 0.7, 0.0)
-
-
-def loss(shape: Tensor, label: Tensor, batch: Batch, outlined: Tensor) -> Tensor:
-    """Sum the four heads' losses. Tiles with points alone teach no foreground."""
-    bce = F.binary_cross_entropy_with_logits
-    centre = bce(shape[:, :1], batch.centre, 0.4 + 0.6 * outlined)
-    foreground = bce(shape[:, 1:], batch.foreground, outlined)
-    label = F.interpolate(label, scale_factor=2.0)
-    log_p = label[:, :KIND_COUNT].log_softmax(1)
-    log_p = torch.cat([log_p, log_p[:, :2].logsumexp(1, keepdim=True), 0 * log_p[:, :1]], 1)
-    # Weighting by the centre map makes a small nucleus count as much as a large one.
-    weight = log_p.new_tensor(KIND_WEIGHTS)[batch.kind] * (0.15 + batch.centre)
-    kind = -(log_p.gather(1, batch.kind) * weight).sum() / weight.sum().clamp(min=1)
-    dab = bce(label[:, KIND_COUNT:], batch.dab, weight, reduction="sum") / weight.sum().clamp(min=1)
-    return 8 * centre + 1.5 * foreground + 0.5 * kind + 0.5 * dab
+SAVE_EVERY = 250
 
 
-def train(
-    labelled: list[tiles.Tile], steps: int, batch_size: int, side: int, start: Path | None
-) -> torch.nn.Module:
-    """Return the running average of the weights. A GPU is used when there is one."""
-    torch.manual_seed(0)
-    gpu = torch.cuda.is_available()
-    device = "cuda" if gpu else "cpu"
-    torch.backends.cudnn.benchmark = True
-    smooth, sharp = (
-        torch.from_numpy(np.array(stack)).to(device)
-        for stack in zip(*map(tiles.planes, labelled), strict=True)
-    )
-    outlined = torch.tensor([tile.ids is not None for tile in labelled], device=device).float()
-    odds = outlined * torch.tensor([len(tile.xy) + 300.0 for tile in labelled], device=device)
-    odds = (
-        COLON_SHARE * odds / odds.sum() + (1 - COLON_SHARE) * (1 - outlined) / (1 - outlined).sum()
-    )
+def batches(labelled: list[tiles.Tile], size: int, side: int, seed: list[int]) -> Iterator[View]:
+    random, chances = np.random.default_rng(seed), odds(labelled)
+    while True:
+        chosen = random.choice(len(labelled), size, p=chances)
+        views = [random_view(random, labelled[index], side) for index in chosen]
+        yield View(*(torch.from_numpy(np.stack(field)) for field in zip(*views, strict=True)))
 
-    odds = odds.cpu()  # drawing on the GPU would make each step wait for the last
 
-    network = (load(start) if start else NucleiNet()).to(device, memory_format=torch.channels_last)
-    average = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(0.995), use_buffers=True)
-    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=gpu)
-    rate, plain_share = (6e-4, 0.4) if start else (4e-3, 0)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, steps, pct_start=0.05)
-    started = time.monotonic()
-    for step in range(steps):
-        chosen = torch.multinomial(odds, batch_size, replacement=True)
-        batch = random_view(smooth, sharp, chosen.tolist(), side, plain_share)
-        with torch.autocast(device, torch.bfloat16, enabled=gpu):
-            shape, label = network(batch.rgb.contiguous(memory_format=torch.channels_last))
-        total = loss(shape.float(), label.float(), batch, outlined[chosen].view(-1, 1, 1, 1))
+@dataclass(frozen=True)
+class Plan:
+    steps: int
+    minutes: float
+    rate: float
+    batch_size: int
+    side: int
+    seed: int
+    out: Path
+
+
+def _work(
+    worker: int, network: NucleiNet, labelled: list[tiles.Tile], plan: Plan, done: Tensor
+) -> None:
+    """Step the shared weights until the plan is spent. The first worker saves their average."""
+    source = batches(labelled, plan.batch_size, plan.side, [plan.seed, worker])
+    average = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(0.99), use_buffers=True)
+    optimiser = torch.optim.AdamW(network.parameters(), 0, (0.9, 0.99), 1e-8, 0.03, fused=True)
+    started, recent, progress = time.monotonic(), [], 0.0
+    while progress < 1:
+        step, seconds = int(done.add_(1)), time.monotonic() - started
+        progress = min(1, max(step / plan.steps, seconds / 60 / plan.minutes))
+        optimiser.param_groups[0]["lr"] = plan.rate * min(step / 200, 1, 1.5 * (1 - progress))
+        views = next(source)
+        shape, label = network(views.darkness.contiguous(memory_format=torch.channels_last))
+        total = loss(shape, label, views)
         optimiser.zero_grad()
         total.backward()
         optimiser.step()
-        schedule.step()
-        if step >= steps // 2 and step % 4 == 0:
+        if worker == 0:
             average.update_parameters(network)
-        if step % 500 == 0:
-            print(
-                f"step {step}: loss {total.item():.3f}, {time.monotonic() - started:.0f} s",
-                flush=True,
-            )
-    return average.module
+            recent.append(total.item())
+            if len(recent) == SAVE_EVERY or progress == 1:
+                weights = average.module.state_dict()
+                save_file({name: each.contiguous() for name, each in weights.items()}, plan.out)
+                print(f"step {step}: loss {np.mean(recent):.3f}, {seconds:.0f} s", flush=True)
+                recent.clear()
+
+
+def train(network: NucleiNet, labelled: list[tiles.Tile], plan: Plan, workers: int) -> None:
+    """Each worker has a core, and updates the same weights without waiting for the others.
+
+    On a busy machine that is much faster than threads, which meet after every layer.
+    """
+    network.to(memory_format=torch.channels_last).share_memory()
+    done = torch.zeros((), dtype=torch.int64).share_memory_()
+    arguments = network, labelled, plan, done
+    torch.multiprocessing.start_processes(_work, arguments, workers, start_method="fork")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--steps", type=int, default=12_000)
-    parser.add_argument("--batch-size", type=int, default=48)
-    parser.add_argument("--side", type=int, default=192, help="of a view, in pixels")
-    parser.add_argument(
-        "--hold-out", action="store_true", help="keep tiles for choosing thresholds"
-    )
-    parser.add_argument("--start", type=Path, help="a trained network to refine")
+    origin = parser.add_mutually_exclusive_group(required=True)
+    origin.add_argument("--imagenet", type=Path, help="ResNet-18's weights, to start afresh")
+    origin.add_argument("--start", type=Path, help="a trained network to refine")
+    parser.add_argument("--blocks", type=int, default=1, help="in each stage of the encoder")
+    parser.add_argument("--steps", type=int, default=10_000)
+    parser.add_argument("--minutes", type=float, default=np.inf, help="fit the steps into this")
+    parser.add_argument("--workers", type=int, default=2)
+    parser.add_argument("--rate", type=float, default=3e-3)
+    parser.add_argument("--batch-size", type=int, default=8)
+    parser.add_argument("--side", type=int, default=128, help="of a view, in pixels")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--hold-out", action="store_true", help="keep tiles for choosing settings")
     options = parser.parse_args()
-    labelled = tiles.consep(options.data, "train") + tiles.breast(options.data)
+    torch.manual_seed(options.seed)
+    torch.set_flush_denormal(True)  # the weights of dead channels would slow a CPU to a crawl
+    torch.set_num_threads(1)
+    cv2.setNumThreads(1)
+    labelled = tiles.consep(options.data, "train")
     if options.hold_out:
         labelled = [tile for tile in labelled if tile.name not in tiles.HELD_OUT]
-    export(
-        train(labelled, options.steps, options.batch_size, options.side, options.start), options.out
-    )
+    labelled += tiles.breast(options.data) + tiles.textures(options.data)
+    if options.start:
+        network = load(options.start)
+    else:
+        network = NucleiNet((options.blocks,) * 3)
+        network.start_from_imagenet(options.imagenet)
+    plan = Plan(*(getattr(options, field.name) for field in fields(Plan)))
+    train(network, labelled, plan, options.workers)
 
 
 if __name__ == "__main__":
