@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 KIND_COUNT = 5
 SHAPE_COUNT = 4  # centre, foreground, and the way to the centre in x and y
+FINE_WIDTH = 32
 OFFSET_UNIT_PX = 4
 IMAGENET_SPREAD = 0.226
 
@@ -39,17 +40,18 @@ class NucleiNet(nn.Module):
     shapes unfold to the picture's resolution, and labels (kind and DAB) to half of it.
     """
 
-    def __init__(self, blocks: tuple[int, ...] = (1, 1, 1), fine: int = 32) -> None:
+    def __init__(self) -> None:
         super().__init__()
         self.conv1, self.bn1 = _layer(3, 64, 6, 2)
         self.layer1, self.layer2, self.layer3 = (
-            nn.Sequential(Block(before, after), *(Block(after, after) for _ in range(count - 1)))
-            for before, after, count in zip((64, 64, 128), (64, 128, 256), blocks, strict=True)
+            nn.Sequential(Block(*widths)) for widths in ((64, 64), (64, 128), (128, 256))
         )
-        self.narrow = nn.ModuleList([_layer(256, 128, 1), _layer(96, 64, 1), _layer(64, fine, 1)])
-        self.detail = _layer(64, fine, 1)
-        self.up = nn.ModuleList([_layer(128, 96), _layer(64, 64), _layer(fine, fine)])
-        self.shape_head = nn.Conv2d(fine, 4 * SHAPE_COUNT, 1)
+        self.narrow = nn.ModuleList(
+            [_layer(256, 128, 1), _layer(96, 64, 1), _layer(64, FINE_WIDTH, 1)]
+        )
+        self.detail = _layer(64, FINE_WIDTH, 1)
+        self.up = nn.ModuleList([_layer(128, 96), _layer(64, 64), _layer(FINE_WIDTH, FINE_WIDTH)])
+        self.shape_head = nn.Conv2d(FINE_WIDTH, 4 * SHAPE_COUNT, 1)
         self.label_head = nn.Conv2d(64, 4 * (KIND_COUNT + 1), 1)
         with torch.no_grad():
             self.shape_head.bias[:8] = torch.tensor([-3.0, -1.5]).repeat_interleave(4)
@@ -77,8 +79,7 @@ class NucleiNet(nn.Module):
 
 
 def load(path: Path) -> NucleiNet:
-    """Read weights that training saved, whatever the depth of their encoder."""
-    weights = load_file(path)
-    network = NucleiNet(tuple(1 + (f"layer{i}.1.conv1.weight" in weights) for i in (1, 2, 3)))
-    network.load_state_dict(weights)
+    """Read weights that training saved."""
+    network = NucleiNet()
+    network.load_state_dict(load_file(path))
     return network

@@ -86,7 +86,6 @@ def main() -> None:
     origin = parser.add_mutually_exclusive_group(required=True)
     origin.add_argument("--imagenet", type=Path, help="ResNet-18's weights, to start afresh")
     origin.add_argument("--start", type=Path, help="a trained network to refine")
-    parser.add_argument("--blocks", type=int, default=1, help="in each stage of the encoder")
     parser.add_argument("--steps", type=int, default=10_000)
     parser.add_argument("--minutes", type=float, default=np.inf, help="fit the steps into this")
     parser.add_argument("--workers", type=int, default=2)
@@ -107,7 +106,7 @@ def main() -> None:
     if options.start:
         network = load(options.start)
     else:
-        network = NucleiNet((options.blocks,) * 3)
+        network = NucleiNet()
         network.start_from_imagenet(options.imagenet)
     plan = Plan(*(getattr(options, field.name) for field in fields(Plan)))
     train(network, labelled, plan, options.workers)
