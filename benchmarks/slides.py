@@ -6,6 +6,7 @@ pixels. `invariance` alters a slide, and `classical` scores that detector on rea
 
 import argparse
 import json
+import os
 import tempfile
 import time
 from pathlib import Path
@@ -29,31 +30,39 @@ LYON_UM, PAIRING_UM = 0.12, 4
 
 
 def _run(folder: Path, stain: Stain, area_mm2: float, label: str) -> float:
-    started = time.perf_counter()
+    started, used = time.perf_counter(), os.times()
     memory_mb = peak_mb(*ECORAD, "slide", folder, "--stain", stain, "--json")
     taken = time.perf_counter() - started
+    cores = (sum(os.times()[2:4]) - sum(used[2:4])) / taken  # well under 2 on a busy machine
     print(
         f"{stain.label}, {area_mm2:.0f} mm², {label}: {taken:.1f} s, "
-        f"{taken / area_mm2:.2f} s/mm², {memory_mb:.0f} MB",
+        f"{taken / area_mm2:.2f} s/mm², {memory_mb:.0f} MB, {cores:.2f} cores busy",
         flush=True,
     )
     return taken
 
 
+def _peer_seconds(peer: str, picture: Image.Image, shrink: int, scratch: Path) -> float:
+    """For a mm². The script resamples to 0.5 µm, so it is told that the picture has that."""
+    picture.reduce(shrink).save(scratch / "peer.png")
+    script = Path(__file__).with_name("histomics_peer.py")
+    seconds = json.loads(output(peer, "-Wignore", script, scratch / "peer.png", 0.5))["seconds"]
+    return seconds / (picture.width * picture.height * 0.00025**2)
+
+
 def speed(data: Path, scratch: Path, peer: str | None) -> None:
-    theirs = None
-    if peer:
-        Image.fromarray(sections.mosaic(data, Stain.HE)[:, :2048]).reduce(2).save(scratch / "a.png")
-        script = Path(__file__).with_name("histomics_peer.py")
-        found = json.loads(output(peer, script, scratch / "a.png", 0.5))
-        theirs = found["seconds"] / found["mm2"]
-        print(f"HistomicsTK, nuclei alone, on one core: {theirs:.1f} s/mm²")
+    picture = Image.fromarray(sections.mosaic(data, Stain.HE)[:, :2048])
+    theirs = {0.25 * x: _peer_seconds(peer, picture, x, scratch) for x in (1, 2)} if peer else {}
+    for spacing_um, seconds in theirs.items():
+        print(f"HistomicsTK at {spacing_um} µm, nuclei alone, on one core: {seconds:.1f} s/mm²")
     for stain, level in ((Stain.HE, "0.5 µm"), (Stain.HE, "0.25 µm"), (Stain.CD3, "0.5 µm")):
         folder, rgb = scratch / f"{stain} {level}", sections.mosaic(data, stain)
         area_mm2 = sections.whole_slide(folder, rgb, (30_000, 24_000), 20, PYRAMIDS[level])
         taken = _run(folder, stain, area_mm2, f"read at {level}")
-        if theirs:
-            print(f"  {theirs * area_mm2 / taken:.1f} times as fast as that")
+        for spacing_um, seconds in theirs.items():
+            print(
+                f"  {seconds * area_mm2 / taken:.1f} times HistomicsTK's speed at {spacing_um} µm"
+            )
 
 
 def size(data: Path, scratch: Path) -> None:
