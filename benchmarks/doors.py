@@ -15,24 +15,10 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 from pydicom import dcmread
-from pydicom.encaps import encapsulate, generate_frames
 
-from benchmarks.timing import ECORAD, output, peak_mb, seconds
+from benchmarks.timing import ECORAD, output, seconds
 from ecorad_node.demo.run import HOST, free_port
-from ecorad_node.demo.slide import SIDE, draw_slide
-
-
-def large_slide(path: Path, repeats: int) -> float:
-    """Write the demo's slide, which is all tissue, repeated both ways. Returns its mm²."""
-    slide = draw_slide()
-    frames = list(generate_frames(slide.PixelData, number_of_frames=slide.NumberOfFrames))
-    order = np.tile(np.arange(len(frames)).reshape(SIDE // slide.Rows, -1), (repeats, repeats))
-    slide.PixelData, slide.NumberOfFrames = encapsulate([frames[i] for i in order.flat]), order.size
-    slide.TotalPixelMatrixColumns = slide.TotalPixelMatrixRows = SIDE * repeats
-    slide.save_as(path, enforce_file_format=True)
-    return (SIDE * repeats * 0.0005) ** 2
 
 
 def dcmtk(name: str) -> str:
@@ -84,14 +70,6 @@ def main() -> None:
     data = parser.parse_args().data
     os.environ["TCP_NODELAY"] = "1"  # or DCMTK idles for 40 ms after each image
     with tempfile.TemporaryDirectory() as scratch:
-        for repeats in (3, 10):
-            area_mm2 = large_slide(Path(scratch, "slide.dcm"), repeats)
-            command = (*ECORAD, "slide", Path(scratch, "slide.dcm"))
-            taken = seconds(partial(output, *command), 1)
-            print(
-                f"slide, {area_mm2:.0f} mm²: {taken / area_mm2:.2f} s/mm², "
-                f"{peak_mb(*command):.0f} MB."
-            )
         header, *rows = (data / "cohort/temporal.csv").read_text().splitlines(keepends=True)
         for repeats in (1, 40):
             Path(scratch, "table.csv").write_text("".join([header, *rows * repeats]))
