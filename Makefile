@@ -16,9 +16,10 @@ setup: .venv/.installed
 	touch $@
 
 # Its build reads NumPy without declaring it, so it cannot be built in isolation.
+# A cached build may be for another NumPy, and would then fail to load.
 pyradiomics: setup
 	$(PIP) setuptools wheel versioneer
-	$(PIP) --constraint requirements.lock --no-build-isolation pyradiomics==3.0.1
+	$(PIP) --constraint requirements.lock --no-build-isolation --no-cache-dir pyradiomics==3.0.1
 
 demo: setup
 	$(BIN)/ecorad demo

@@ -18,7 +18,8 @@ def definition() -> str:
     except metadata.PackageNotFoundError:
         raise FeatureError(
             "pyradiomics is not installed. On Python 3.11, run `pip install setuptools wheel "
-            "versioneer` and then `pip install --no-build-isolation pyradiomics==3.0.1`."
+            "versioneer` and then "
+            "`pip install --no-build-isolation --no-cache-dir pyradiomics==3.0.1`."
         ) from None
 
 
