@@ -39,10 +39,15 @@ class Cox:
     baseline: Baseline
 
 
+def column_scale(x: Floats) -> Floats:
+    """Each column's SD. A constant one gets infinity, so that dividing by it gives 0."""
+    return np.where(np.ptp(x, axis=0) > 0, x.std(axis=0), np.inf)
+
+
 def fit_cox(x: Floats, months: Floats, died: Flags) -> Cox:
     """Fit by Newton's method. A constant column gets the coefficient 0, and the variance 0."""
     centre = x.mean(axis=0)
-    scale = np.where(np.ptp(x, axis=0) > 0, x.std(axis=0), np.inf)
+    scale = column_scale(x)
     sample = Sample.of((x - centre) / scale, months, died)
     outcome = (sample.months, sample.died, True)
     beta = np.zeros(x.shape[1])

@@ -49,9 +49,8 @@ def extract(
         if isinstance(result, Crash):
             yield number, Extracted(problems=[result.cause])
             continue
-        if (
-            result.features
-        ):  # a patient with none is quick to try again, and may have met a passing fault
+        # A patient with no features is quick to try again, and may have met a passing fault.
+        if result.features:
             write_durably(files[number], _EXTRACTED.dump_json(result))
         yield number, result
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nomogram.cox import column_scale
 from nomogram.errors import ModelError
 from nomogram.lasso.solver import State, breslow, refresh, solve
 from nomogram.likelihood import Flags, Floats
@@ -41,7 +42,7 @@ class _Problems:
         self.months, self.died = months[rows].astype(float), died[rows] != 0
         self.members = np.ascontiguousarray(members[:, rows])
         self.last = np.r_[self.months[1:] != self.months[:-1], True]
-        self.scale = np.where(np.ptp(x, axis=0) > 0, x.std(axis=0), np.inf)
+        self.scale = column_scale(x)
         self.xt = np.ascontiguousarray(((x[rows] - x.mean(axis=0)) / self.scale).T, float)
         self.order = np.arange(x.shape[1])
 

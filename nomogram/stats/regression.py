@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
-from nomogram.cox import fit_cox
+from nomogram.cox import column_scale, fit_cox
 from nomogram.stats.curves import Flags, Floats
 from nomogram.stats.discrimination import Estimate
 
@@ -46,7 +46,7 @@ def backward_selection(
 def log_odds_ratios(columns: Mapping[str, Floats], label: Flags) -> dict[str, Estimate]:
     """Logistic regression on all columns together, for each unit of each."""
     x = np.array(list(columns.values()), float).T
-    scale = np.where(np.ptp(x, axis=0) > 0, x.std(axis=0), np.inf)
+    scale = column_scale(x)
     z = (x - x.mean(axis=0)) / scale
     fit = LogisticRegression(C=np.inf, tol=1e-10, max_iter=1000).fit(z, label)
     chance, design = expit(fit.decision_function(z)), np.c_[z, np.ones(len(z))]
