@@ -1,0 +1,1 @@
+"""FHIR R4: mCODE stages in, risk assessments out."""
