@@ -16,6 +16,21 @@ class AmbiguousError(DicomError):
     """The files allow more than one reading."""
 
 
+class NotWantedError(DicomError):
+    """The file is sound, but a rule of the receiver refuses it."""
+
+
+class TooLargeError(DicomError):
+    """The input is past one of the stated limits."""
+
+
+def plain_cause(error: DicomError | OSError, name: str = "") -> str:
+    """An error's cause, fit for a log: what a parser says in brackets can quote the file."""
+    if isinstance(error, OSError):
+        return error.strerror or str(error) or type(error).__name__
+    return str(error).removeprefix(f"{name}: ").partition(" (")[0].rstrip(".")
+
+
 @contextmanager
 def reading(name: str) -> Iterator[None]:
     """Blame the file called `name` for whatever its parser raises.

@@ -89,7 +89,7 @@ class Instance:
             return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def read_instance(path: Path, name: str | None = None) -> Instance:
+def read_instance(path: Path, name: str | None = None, digest: str | None = None) -> Instance:
     """Identify a file and refuse it if it is cut short. No pixel is decoded."""
     name = name or str(path)
     with reading(name):
@@ -108,6 +108,7 @@ def read_instance(path: Path, name: str | None = None) -> Instance:
             uid=str(required(dataset, "SOPInstanceUID")),
             series_uid=text(dataset, "SeriesInstanceUID"),
             patient=_patient(dataset),
+            known_digest=digest,
         )
     vars(instance)["header"] = dataset  # saves parsing it again
     return instance

@@ -1,1 +1,9 @@
-"""C-ECHO and C-STORE, as provider and as user."""
+"""Receiving from other nodes, and storing to, querying and retrieving from archives."""
+
+import logging
+import warnings
+
+# These libraries quote what peers send, and the URLs of queries, where a patient may be named.
+for _library in ("httpcore", "httpx", "pydicom", "pynetdicom", "python_multipart"):
+    logging.getLogger(_library).setLevel(logging.CRITICAL)
+warnings.filterwarnings("ignore", category=UserWarning, module="pydicom")

@@ -2,130 +2,174 @@
 
 import logging
 import socket
-import tempfile
+import ssl
+import traceback
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import cast
 
-from pydicom import Dataset, uid
-from pynetdicom import AE, AllStoragePresentationContexts, _config, evt, register_uid
-from pynetdicom.dimse_primitives import C_STORE
-from pynetdicom.events import Event
-from pynetdicom.service_class import StorageServiceClass
+from pydicom.uid import UID
+from pynetdicom import build_context
+from pynetdicom.dimse_primitives import C_ECHO, C_STORE, N_EVENT_REPORT
+from pynetdicom.pdu_primitives import A_ASSOCIATE
+from pynetdicom.presentation import PresentationContext
 
-from dicom_io.errors import DicomError
-from dicom_io.instances import LABEL_MAP_STORAGE, ROLES, Instance, Role, read_instance
-from dicom_io.network.peers import Peer
-from dicom_io.pixels import PLUGINS, SOMETIMES_LOSSY
+from dicom_io import limits
+from dicom_io.errors import DicomError, NotWantedError, plain_cause, reading
+from dicom_io.instances import ROLES, Instance
+from dicom_io.network import messages, syntaxes
+from dicom_io.network.archive import Commitment
+from dicom_io.network.arrival import NAME
+from dicom_io.network.connections import Server
+from dicom_io.network.link import Link
+from dicom_io.network.messages import Assembler, Message
+from dicom_io.network.peers import Caller, Peer
 
 log = logging.getLogger(__name__)
 
-VERIFICATION = "1.2.840.10008.1.1"
-MOST_ASSOCIATIONS = 32
-PDU_BYTES = 2**20
-SUCCESS, OUT_OF_RESOURCES, CANNOT_UNDERSTAND = 0x0000, 0xA700, 0xC000
-
-# In order of preference, so that no sender is made to degrade a CT. For slides the compressed
-# ones go first, so that none is made to inflate gigabytes.
-LOSSLESS = [
-    uid.ExplicitVRLittleEndian,
-    uid.ImplicitVRLittleEndian,
-    *(syntax for syntax in PLUGINS if syntax not in SOMETIMES_LOSSY),
-    uid.DeflatedExplicitVRLittleEndian,
-    uid.ExplicitVRBigEndian,
-]
-LOSSY = [uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, *SOMETIMES_LOSSY]
+# The result, source and reason of each A-ASSOCIATE-RJ, by its cause.
+REJECTIONS = {
+    (STRANGER := "it is not an allowed peer"): (1, 1, 3),
+    (WRONG_TITLE := "it called another AE title"): (1, 1, 7),
+    (BUSY := "there are too many associations"): (2, 3, 2),
+}
 
 
-@contextmanager
 def listen(
     address: tuple[str, int],
     ae_title: str,
     allowed: Sequence[Peer],
     incoming: Path,
-    keep: Callable[[Instance], None],
-) -> Iterator[None]:
-    """Serve until the block ends. With no `allowed` peers, any caller is accepted.
+    keep: Callable[[Instance, Caller], None],
+    *,
+    tls: ssl.SSLContext | None = None,
+    most_bytes: int = limits.INSTANCE_BYTES,
+    most_associations: int = limits.ASSOCIATIONS,
+    committed: Callable[[Commitment, Caller], None] | None = None,
+    refused: Callable[[Caller, str], None] | None = None,
+) -> AbstractContextManager[None]:
+    """Serve until the `with` block ends. With no `allowed` peers, any caller is accepted.
 
     `keep` must move or link the instance's file out of `incoming` and sync it. It refuses an
-    instance by raising DicomError.
+    instance by raising DicomError. `committed` gets the archives' storage commitment reports, and
+    `refused` the cause of each rejected association and refused instance. All three are called
+    from many threads at once.
     """
-    _config.STORE_RECV_CHUNKED_DATASET = True
-    _config.LOG_HANDLER_LEVEL = "none"  # its own handlers write identifiers to the log
-    tempfile.tempdir = str(incoming)  # pynetdicom has no other way to choose the folder
-    register_uid(LABEL_MAP_STORAGE, "LabelMapSegmentationStorage", StorageServiceClass)
-
-    entity = AE(ae_title)
-    entity.require_called_aet = True
-    entity.maximum_associations = MOST_ASSOCIATIONS
-    entity.maximum_pdu_size = PDU_BYTES
-    entity.network_timeout = 300
-    entity.add_supported_context(VERIFICATION)
-    # Every class is accepted, or one dose report in a routed study would jam the sender's queue.
-    for sop_class in {str(cx.abstract_syntax) for cx in AllStoragePresentationContexts} | set(
-        ROLES
-    ):
-        order = list(dict.fromkeys(LOSSLESS + LOSSY + uid.AllTransferSyntaxes))
-        if ROLES.get(sop_class) is Role.SLIDE:
-            order.sort(key=lambda syntax: not syntax.is_compressed)
-        entity.add_supported_context(sop_class, order)
-    handlers = [
-        (evt.EVT_REQUESTED, _check_caller, [allowed]),
-        (evt.EVT_C_STORE, _store, [keep]),
-        (evt.EVT_CONN_CLOSE, _tidy_up),
-    ]
-    entity.start_server(address, block=False, evt_handlers=handlers)  # type: ignore[arg-type]
-    try:
-        yield
-    finally:
-        entity.shutdown()
+    listener = _Listener(ae_title, allowed, incoming, most_bytes, keep, committed, refused)
+    return Server(address, tls, most_associations, listener.converse).running()
 
 
-def _check_caller(event: Event, allowed: Sequence[Peer]) -> None:
-    caller = event.assoc.requestor
-    title = caller.primitive.calling_ae_title.strip()  # type: ignore[union-attr]
-    hosts = [peer.host for peer in allowed if peer.ae_title == title]
-    if allowed and not any(caller.address in _addresses(host) for host in hosts):
-        log.warning("Rejected %r at %s, which is not an allowed peer.", title, caller.address)
-        event.assoc.acse.send_reject(result=1, source=1, diagnostic=3)
-        event.assoc.kill()
+@dataclass(frozen=True)
+class _Listener:
+    ae_title: str
+    allowed: Sequence[Peer]
+    incoming: Path
+    most_bytes: int
+    keep: Callable[[Instance, Caller], None]
+    committed: Callable[[Commitment, Caller], None] | None
+    refused: Callable[[Caller, str], None] | None
+
+    def converse(self, server: Server, connection: socket.socket, host: str) -> None:
+        caller = Caller("", host)
+        try:
+            if isinstance(connection, ssl.SSLSocket):
+                connection.settimeout(limits.CONNECT_S)
+                connection.do_handshake()
+            assembler = Assembler(self.incoming, self.most_bytes)
+            with Link(connection, self.ae_title, "acceptor", assembler) as link:
+                request = link.await_request()
+                caller = Caller(request.calling_ae_title.strip(), host)
+                cause = self._objection(request, caller)
+                if cause or not server.admit(connection):
+                    self._refuse(caller, "an association", cause or BUSY)
+                    link.acse.send_reject(*REJECTIONS[cause or BUSY])
+                    return
+                with reading("a request for an association"):
+                    link.acceptor.supported_contexts = list(self._contexts(request))
+                    link.acse.negotiate_association()
+                while message := link.next_message(limits.IDLE_S):
+                    status, cause = self._serve(message, caller)
+                    assembler.discard()
+                    message.answer(link.dimse, status, cause)
+        except DicomError as error:
+            self._refuse(caller, "an association", plain_cause(error))
+        except OSError as error:
+            if isinstance(error, ssl.SSLError) and not isinstance(error, ssl.SSLEOFError):
+                self._refuse(caller, "an association", f"TLS failed: {error.reason}")
+            elif caller.name:  # otherwise it is a port probe
+                log.info("%r at %s broke off: %s.", caller.name, host, plain_cause(error))
+        except Exception as error:  # noqa: BLE001 (socketserver would print the error's text)
+            _log_fault(error)
+
+    def _objection(self, request: A_ASSOCIATE, caller: Caller) -> str:
+        hosts = (peer.host for peer in self.allowed if peer.ae_title == caller.name)
+        if self.allowed and not any(caller.host in _addresses(host) for host in hosts):
+            return STRANGER
+        return "" if request.called_ae_title.strip() == self.ae_title.strip() else WRONG_TITLE
+
+    def _contexts(self, request: A_ASSOCIATE) -> Iterator[PresentationContext]:
+        """Of all that we support, the little that this caller proposes."""
+        proposed: dict[UID, set[UID]] = {}
+        for context in request.presentation_context_definition_list:
+            if context.abstract_syntax:
+                proposed.setdefault(context.abstract_syntax, set()).update(context.transfer_syntax)
+        for sop_class, offered in proposed.items():
+            if sop_class == syntaxes.COMMITMENT and self.committed:
+                context = build_context(sop_class, list(syntaxes.PLAIN))
+                context.scu_role = context.scp_role = True  # the archive calls us, as provider
+                yield context
+            elif sop_class == syntaxes.VERIFICATION or syntaxes.is_storage(sop_class):
+                order = syntaxes.preferred(ROLES.get(sop_class))
+                yield build_context(sop_class, [x for x in order if x in offered] or order[0])
+
+    def _serve(self, message: Message, caller: Caller) -> tuple[int, str]:
+        """The one place where a fault becomes a status."""
+        sop_class = message.context.abstract_syntax
+        service = {syntaxes.VERIFICATION: C_ECHO, syntaxes.COMMITMENT: N_EVENT_REPORT}
+        expected = service.get(sop_class or UID(""), C_STORE)
+        if message.is_response or not isinstance(message.primitive, expected):
+            raise DicomError("it asked for a service that is not offered")
+        try:
+            if expected is C_STORE:
+                self.keep(message.instance(), caller)
+            elif expected is N_EVENT_REPORT and self.committed:
+                with reading(NAME):
+                    commitment = Commitment.of(message.event())
+                self.committed(commitment, caller)
+        except NotWantedError as error:
+            status, cause = messages.NOT_AUTHORIZED, plain_cause(error, NAME)
+        except DicomError as error:
+            status, cause = messages.CANNOT_UNDERSTAND, plain_cause(error, NAME)
+        except OSError as error:
+            status, cause = messages.OUT_OF_RESOURCES, plain_cause(error)
+        except Exception as error:  # noqa: BLE001 (the sender must hear that it has to try again)
+            _log_fault(error)
+            status, cause = messages.OUT_OF_RESOURCES, "the receiver has a fault"
+        else:
+            return messages.SUCCESS, ""
+        if expected is not C_STORE:
+            self._refuse(caller, "a commitment report", cause)
+            return messages.PROCESSING_FAILURE, cause
+        self._refuse(caller, "an instance", cause)
+        return status, cause
+
+    def _refuse(self, caller: Caller, what: str, cause: str) -> None:
+        log.warning("Refused %s from %r at %s: %s.", what, caller.name, caller.host, cause)
+        try:
+            if self.refused:
+                self.refused(caller, cause)
+        except Exception as error:  # noqa: BLE001 (on a full disk, the status must still go out)
+            _log_fault(error)
 
 
 def _addresses(host: str) -> set[str]:
-    # pynetdicom would swallow the error and let the caller in.
     with suppress(OSError, UnicodeError):
         return {str(info[4][0]) for info in socket.getaddrinfo(host, None)}
     return set()
 
 
-def _store(event: Event, keep: Callable[[Instance], None]) -> Dataset:
-    name = f"instance {cast(C_STORE, event.request).AffectedSOPInstanceUID}"
-    try:
-        keep(read_instance(event.dataset_path, name))
-    except DicomError as error:
-        # What the parser says in brackets can quote the file, so the log gets only our words.
-        log.warning("Refused %r", str(error).partition(" (")[0])
-        return _status(CANNOT_UNDERSTAND, str(error).removeprefix(f"{name}: "))
-    except OSError as error:
-        log.error("Could not keep %r: %s", name, error.strerror)
-        return _status(OUT_OF_RESOURCES, str(error.strerror))
-    return _status(SUCCESS)
-
-
-def _status(code: int, comment: str = "") -> Dataset:
-    status = Dataset()
-    status.Status = code
-    if comment:
-        status.ErrorComment = comment.encode("ascii", "replace").decode().replace("\\", "/")[:64]
-    return status
-
-
-def _tidy_up(event: Event) -> None:
-    """Release what pynetdicom keeps when a caller hangs up early."""
-    if event.assoc.requestor.primitive is None:
-        # A port probe. Its thread would wait 30 s for a request, and count as an association.
-        event.assoc.dul.to_user_queue.put(None)  # type: ignore[arg-type]
-    partial = getattr(event.assoc.dimse.message, "_data_set_path", None)
-    if partial:
-        partial.unlink(missing_ok=True)
+def _log_fault(error: Exception) -> None:
+    """Says where it happened, but leaves out the error's text, which may quote a file."""
+    place = "".join(traceback.format_tb(error.__traceback__))
+    log.error("%s in the listener:\n%s", type(error).__name__, place)

@@ -25,3 +25,11 @@ class Peer:
     def __str__(self) -> str:
         host = f"[{self.host}]" if ":" in self.host else self.host
         return f"{self.ae_title}@{host}" + (f":{self.port}" if self.port else "")
+
+
+@dataclass(frozen=True)
+class Caller:
+    """Who is at the other end of a connection. Over DIMSE, `name` is the calling AE title."""
+
+    name: str
+    host: str

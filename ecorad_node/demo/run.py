@@ -17,7 +17,7 @@ from pydicom import Dataset, dcmread
 from dicom_io.attributes import items, meanings
 from dicom_io.instances import Instance
 from dicom_io.network.listener import listen
-from dicom_io.network.peers import Peer
+from dicom_io.network.peers import Caller, Peer
 from dicom_io.network.sender import send
 from ecorad_node.demo.ct import draw_ct
 from ecorad_node.demo.patient import CLINICAL_TABLE
@@ -54,7 +54,7 @@ def run_demo(out: Path, say: Callable[[str], None]) -> None:
     (folder / "archive").mkdir()
     received: Queue[Path] = Queue()
 
-    def keep(instance: Instance) -> None:
+    def keep(instance: Instance, _: Caller) -> None:
         received.put(
             shutil.copyfile(instance.path, folder / "archive" / f"{instance.digest[:16]}.dcm")
         )

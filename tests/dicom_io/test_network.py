@@ -1,6 +1,5 @@
 import errno
 import socket
-import tempfile
 import time
 from contextlib import ExitStack
 
@@ -8,9 +7,10 @@ import pytest
 from pydicom import dcmread
 from pynetdicom import AE, _config
 
-from dicom_io.network.listener import MOST_ASSOCIATIONS, listen
+from dicom_io.network.archive import NotStoredError, SendError
+from dicom_io.network.listener import listen
 from dicom_io.network.peers import Peer
-from dicom_io.network.sender import NotStoredError, SendError, send
+from dicom_io.network.sender import send
 from ecorad_node.demo.run import HOST, free_port
 from tests.support.tools import run, tool
 
@@ -18,13 +18,14 @@ from tests.support.tools import run, tool
 @pytest.fixture
 def listener(tmp_path, monkeypatch):
     """Returns a function that starts a listener and gives its address."""
-    monkeypatch.setattr(tempfile, "tempdir", tempfile.tempdir)
     with ExitStack() as stack:
 
         def start(keep, *allowed):
             port = free_port()
             peers = [Peer.parse(each) for each in allowed]
-            stack.enter_context(listen((HOST, port), "ECORAD", peers, tmp_path, keep))
+            stack.enter_context(
+                listen((HOST, port), "ECORAD", peers, tmp_path, lambda x, _: keep(x))
+            )
             return Peer("ECORAD", HOST, port)
 
         yield start
@@ -105,7 +106,7 @@ def test_a_bad_address_is_refused(text):
 def test_port_probes_do_not_use_up_the_associations(listener, synthetic):
     kept = []
     address = listener(kept.append)
-    for _ in range(2 * MOST_ASSOCIATIONS):
+    for _ in range(2 * 32):
         socket.create_connection((HOST, address.port)).close()
         time.sleep(0.02)
     send(synthetic / "ct/00.dcm", address, "PACS")

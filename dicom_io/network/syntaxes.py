@@ -1,0 +1,54 @@
+"""The SOP classes and transfer syntaxes that we accept and propose."""
+
+from functools import cache
+
+from pydicom import uid
+from pynetdicom import AllStoragePresentationContexts
+
+from dicom_io.instances import ROLES, Role
+from dicom_io.pixels import PLUGINS, SOMETIMES_LOSSY
+
+VERIFICATION = uid.UID("1.2.840.10008.1.1")
+COMMITMENT = uid.UID("1.2.840.10008.1.20.1")
+COMMITMENT_INSTANCE = uid.UID("1.2.840.10008.1.20.1.1")
+FIND = uid.UID("1.2.840.10008.5.1.4.1.2.2.1")
+MOVE = uid.UID("1.2.840.10008.5.1.4.1.2.2.2")
+GET = uid.UID("1.2.840.10008.5.1.4.1.2.2.3")
+
+PLAIN = [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian]
+LOSSLESS = [
+    *PLAIN,
+    *(syntax for syntax in PLUGINS if syntax not in SOMETIMES_LOSSY),
+    uid.DeflatedExplicitVRLittleEndian,
+    uid.ExplicitVRBigEndian,
+]
+LOSSY = [uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, *SOMETIMES_LOSSY]
+
+# Every class is accepted, or one dose report in a routed study would jam the sender's queue.
+STORAGE = frozenset({str(cx.abstract_syntax) for cx in AllStoragePresentationContexts} | set(ROLES))
+# What else a retrieved series may hold. C-GET must name each class, in 128 contexts in all.
+COMPANIONS = (
+    uid.SecondaryCaptureImageStorage,
+    uid.GrayscaleSoftcopyPresentationStateStorage,
+    uid.BasicTextSRStorage,
+    uid.EnhancedSRStorage,
+    uid.ComprehensiveSRStorage,
+    uid.Comprehensive3DSRStorage,
+    uid.KeyObjectSelectionDocumentStorage,
+    uid.XRayRadiationDoseSRStorage,
+    uid.EncapsulatedPDFStorage,
+)
+
+
+def is_storage(sop_class: uid.UID) -> bool:
+    """A maker's private class is taken for one, since scanners put such objects in studies."""
+    return sop_class in STORAGE or sop_class.is_private
+
+
+@cache
+def preferred(role: Role | None) -> list[uid.UID]:
+    """Best first, so that no sender is made to degrade a CT, or to inflate gigabytes of slide."""
+    order = list(dict.fromkeys(LOSSLESS + LOSSY + uid.AllTransferSyntaxes))
+    if role is Role.SLIDE:
+        order.sort(key=lambda syntax: not syntax.is_compressed)
+    return order
