@@ -5,12 +5,14 @@ store (202) for success.
 """
 
 import json
+import re
 import secrets
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote, urlencode
 
 import httpx
 from pydicom.tag import Tag
@@ -102,11 +104,10 @@ class WebArchive:
 
     def find(self, patient_id: str) -> list[Series]:
         with self._client() as client:
-            search = partial(self._search, client)
             return find_series(
                 patient_id,
-                lambda pattern: search("studies", STUDY_KEYS, PatientID=pattern),
-                lambda study_uid: search(f"studies/{study_uid}/series", SERIES_KEYS),
+                partial(self._studies, client),
+                lambda study_uid: self._search(client, f"studies/{study_uid}/series", SERIES_KEYS),
             )
 
     def retrieve(self, series: Series, incoming: Path, keep: Callable[[Instance], None]) -> None:
@@ -127,6 +128,14 @@ class WebArchive:
                 parts.finish()
         retrieval.check(self, len(retrieval.uids))
 
+    def _studies(self, client: httpx.Client, pattern: str) -> list[Match]:
+        found = self._search(client, "studies", STUDY_KEYS, PatientID=pattern)
+        # Orthanc 1.10 does not undo percent-encoding, and so finds no id with a space in it.
+        loose = re.sub(r"[^A-Za-z0-9._~?-]+", "*", pattern)
+        if not found and loose not in (pattern, "*"):
+            return self._search(client, "studies", STUDY_KEYS, PatientID=loose)
+        return found
+
     def _search(
         self, client: httpx.Client, path: str, keys: Sequence[str], **match: str
     ) -> list[Match]:
@@ -146,7 +155,8 @@ class WebArchive:
         return list(found.values())
 
     def _page(self, client: httpx.Client, path: str, query: dict[str, Any]) -> list[Match]:
-        with client.stream("GET", path, params=query) as response:
+        encoded = urlencode(query, doseq=True, safe="?*", quote_via=quote)
+        with client.stream("GET", f"{path}?{encoded}") as response:
             if response.status_code == httpx.codes.NO_CONTENT:
                 return []
             self._check(response)
