@@ -2,31 +2,31 @@
 
 import hashlib
 import os
-import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
-from typing import BinaryIO
 
 from pydicom import Dataset, config, dcmread, uid
-from pydicom.dataelem import RawDataElement
-from pydicom.filereader import read_dataset, read_preamble
+from pydicom.datadict import keyword_for_tag
 from pydicom.misc import is_dicom
 from pydicom.pixels.utils import get_expected_length
+from pydicom.tag import Tag
 from pydicom.uid import UID_dictionary
-from pydicom.valuerep import VR
 
 from dicom_io.attributes import items, required, text
-from dicom_io.errors import DicomError, reading
+from dicom_io.errors import DicomError, TooLargeError, reading
+from dicom_io.structure import UNDEFINED_LENGTH, MalformedError, read_top
 
 # Real archives break the rules on values all the time, and pydicom's warnings quote them.
 config.settings.reading_validation_mode = config.IGNORE
 
-MOST_INFLATED_BYTES = 2**30
-KNOWN_VRS = frozenset({None, *VR})  # an implicit VR is None
-UNDEFINED_LENGTH = 0xFFFFFFFF
+PIXEL_DATA, OBSERVATIONS = Tag("PixelData"), Tag("RTROIObservationsSequence")
+IDENTITY = [
+    *map(Tag, ("SpecificCharacterSet", "PatientName", "PatientBirthDate", "PatientSex")),
+    *map(Tag, ("PatientID", "IssuerOfPatientID", "IssuerOfPatientIDQualifiersSequence")),
+]
 TRANSFER_SYNTAXES = frozenset(
     x for x, entry in UID_dictionary.items() if entry[1] == "Transfer Syntax"
 )
@@ -81,6 +81,12 @@ class Instance:
             return _read(self.path)
 
     @cached_property
+    def top(self) -> Dataset:
+        """Its top-level attributes of up to 4 KiB, which cost little whatever the file's size."""
+        with reading(self.name):
+            return read_top(self.path)[0]
+
+    @cached_property
     def digest(self) -> str:
         """The SHA-256 of the file."""
         if self.known_digest:
@@ -90,17 +96,24 @@ class Instance:
 
 
 def read_instance(path: Path, name: str | None = None, digest: str | None = None) -> Instance:
-    """Identify a file and refuse it if it is cut short. No pixel is decoded."""
+    """Identify a file and refuse it if it is cut short or past a limit. No pixel is decoded."""
     name = name or str(path)
     with reading(name):
-        _check_inflated_size(path, name)
-        dataset = _read(path)
-        _check_length(dataset, path, name)
+        try:
+            dataset, lengths = read_top(path)
+        except MalformedError as error:
+            raise DicomError(f"{name}: it is truncated, or is not DICOM: {error}.") from None
+        except TooLargeError as error:
+            raise TooLargeError(f"{name}: {error}.") from None
+        if not dataset:
+            raise DicomError(f"{name}: it is empty or truncated.")
+        if not lengths.keys().isdisjoint(IDENTITY):  # or it would pass for an empty one
+            raise DicomError(f"{name}: an attribute that identifies it is far too long.")
         role = ROLES.get(required(dataset, "SOPClassUID"), Role.OTHER)
         if role is Role.OUTLINE and "ImageOrientationSlide" in dataset:
             role = Role.OTHER  # a segmentation of a slide, such as ours of the bed, outlines no CT
         if role is not Role.OTHER:
-            _check_content(dataset, name)
+            _check_content(dataset, lengths, name)
         instance = Instance(
             path=path,
             name=name,
@@ -110,7 +123,7 @@ def read_instance(path: Path, name: str | None = None, digest: str | None = None
             patient=_patient(dataset),
             known_digest=digest,
         )
-    vars(instance)["header"] = dataset  # saves parsing it again
+    vars(instance)["top"] = dataset  # saves parsing it again
     return instance
 
 
@@ -167,52 +180,16 @@ def _patient(dataset: Dataset) -> Patient:
     )
 
 
-def _check_inflated_size(path: Path, name: str) -> None:
-    """pydicom inflates a deflated file whole, however large that makes it."""
-    with path.open("rb") as file:
-        if read_preamble(file, force=True) is None:
-            return
-        meta = read_dataset(file, False, True, stop_when=lambda tag, *_: tag.group != 2)
-        deflated = meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian
-        if deflated and _inflates_past(file, MOST_INFLATED_BYTES):
-            raise DicomError(f"{name}: it inflates to more than {MOST_INFLATED_BYTES >> 20} MiB.")
-
-
-def _inflates_past(file: BinaryIO, limit: int) -> bool:
-    inflater = zlib.decompressobj(-zlib.MAX_WBITS)
-    while limit >= 0 and (chunk := file.read(2**14)):
-        limit -= len(inflater.decompress(chunk))
-    return limit < 0
-
-
-def _check_length(dataset: Dataset, path: Path, name: str) -> None:
-    """pydicom returns a short last value without a word."""
-    if not dataset:
-        raise DicomError(f"{name}: it is empty or truncated.")
-    if dataset.file_meta.TransferSyntaxUID == uid.DeflatedExplicitVRLittleEndian:
-        return  # zlib has already checked that the stream ends
-    last = dataset.get_item(max(dataset.keys()), keep_deferred=True)
-    if isinstance(last, RawDataElement) and last.length != UNDEFINED_LENGTH:
-        missing = last.value_tell + last.length - path.stat().st_size
-        if missing > 0:
-            raise DicomError(f"{name}: it is truncated, or is not DICOM ({missing} bytes short).")
-
-
-def _check_content(dataset: Dataset, name: str) -> None:
+def _check_content(dataset: Dataset, lengths: dict[int, int], name: str) -> None:
     contours = dataset.SOPClassUID == uid.RTStructureSetStorage
-    content = "RTROIObservationsSequence" if contours else "PixelData"
-    if content not in dataset:
-        raise DicomError(f"{name}: it is truncated (it has no {content}).")
+    content = OBSERVATIONS if contours else PIXEL_DATA
+    if content not in dataset and content not in lengths:
+        raise DicomError(f"{name}: it is truncated (it has no {keyword_for_tag(content)}).")
     for keyword in ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID"):
         if not isinstance(required(dataset, keyword), str):
             raise ValueError(f"its {keyword} is not one UID")
     if text(dataset.file_meta, "TransferSyntaxUID") not in TRANSFER_SYNTAXES:
         raise DicomError(f"{name}: its transfer syntax is unknown.")
-    # Values are parsed only when they are used, which may be as late as writing the report.
-    for tag, element in dataset.items():
-        if not tag.is_private and element.VR not in KNOWN_VRS:
-            raise ValueError(f"attribute {tag} has no known type")
-    pixels = None if contours else dataset.get_item("PixelData", keep_deferred=True)
-    length = pixels.length if isinstance(pixels, RawDataElement) else UNDEFINED_LENGTH
+    length = UNDEFINED_LENGTH if contours else lengths[PIXEL_DATA]
     if length != UNDEFINED_LENGTH and length < get_expected_length(dataset):
         raise DicomError(f"{name}: it is truncated (it has fewer pixels than it declares).")

@@ -8,13 +8,14 @@ from datetime import date
 from pathlib import Path
 from typing import Protocol, Self
 
-from pydicom import Dataset, dcmread
+from pydicom import Dataset
 
 from dicom_io import limits
 from dicom_io.attributes import first_date, items, required, text
 from dicom_io.errors import DicomError, NotWantedError, plain_cause, reading
 from dicom_io.instances import Instance
 from dicom_io.network.arrival import NAME
+from dicom_io.structure import read_top
 
 STUDY_KEYS = ("PatientID", "IssuerOfPatientID", "StudyInstanceUID", "StudyDate", "AccessionNumber")
 SERIES_KEYS = ("SeriesInstanceUID", "Modality", "NumberOfSeriesRelatedInstances")
@@ -99,11 +100,9 @@ def blaming(archive: object) -> Iterator[None]:
 def identify(path: Path) -> Dataset:
     """The class, UID and transfer syntax of a file of any size that is about to be sent."""
     with reading(str(path)):
-        keys = ["SOPClassUID", "SOPInstanceUID"]
-        header = dcmread(path, stop_before_pixels=True, specific_tags=list(keys))
-        for key in keys:
+        header = read_top(path)[0]
+        for key in ("SOPClassUID", "SOPInstanceUID"):
             required(header, key)
-        required(header.file_meta, "TransferSyntaxUID")
     return header
 
 
@@ -190,7 +189,7 @@ class Retrieval:
     def _asked_for(self, instance: Instance) -> bool:
         series, patient = self._series, instance.patient
         with reading(NAME):
-            study_uid = text(instance.header, "StudyInstanceUID")
+            study_uid = text(instance.top, "StudyInstanceUID")
         # An archive may name an issuer in its answers that the files themselves lack.
         other_issuer = series.issuer and patient.issuer and series.issuer != patient.issuer
         asked = (series.patient_id, series.study_uid, series.series_uid)

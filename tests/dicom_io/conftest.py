@@ -24,7 +24,6 @@ class Receiver:
     commitments: Queue = field(default_factory=Queue)
 
     def keep(self, instance, caller=None):
-        instance.header  # noqa: B018 (read while the file is still there)
         instance.path.rename(self.file(instance))
         self.kept.append(instance)
         self.callers.append(caller)

@@ -89,7 +89,7 @@ def test_what_is_stored_is_found_and_comes_back_the_same(archive, synthetic, rec
 
 
 def test_every_study_of_a_patient_is_found_with_what_the_archive_knows(archive):
-    bare, ct = sorted(archive.find("P"), key=lambda series: series.study_uid)
+    bare, ct = sorted(archive.find("P"), key=lambda series: series.accession)
     assert (bare.issuer, bare.study_date, bare.accession) == ("", None, "")
     from_dcmtk = "DCMQRSCP" in str(archive)  # it does not count
     assert ct == (replace(CT, instances=None) if from_dcmtk else CT)

@@ -180,7 +180,7 @@ def test_a_deflated_file_is_refused_past_the_limit(synthetic, tmp_path, monkeypa
     dataset.file_meta.TransferSyntaxUID = uid.DeflatedExplicitVRLittleEndian
     dataset.save_as(tmp_path / "deflated.dcm")
     assert read_instance(tmp_path / "deflated.dcm").uid == dataset.SOPInstanceUID
-    monkeypatch.setattr("dicom_io.instances.MOST_INFLATED_BYTES", 50_000)
+    monkeypatch.setattr("dicom_io.limits.INFLATED_BYTES", 50_000)
     with pytest.raises(DicomError, match="inflates"):
         read_instance(tmp_path / "deflated.dcm")
 

@@ -10,7 +10,7 @@ from dicom_io.network.archive import SendError
 from dicom_io.network.dimse import DimseArchive
 from dicom_io.network.tls import Credentials
 from dicom_io.network.web import WebArchive
-from tests.support.archives import HOST, orthanc, storescp
+from tests.support.archives import HOST, orthanc, storescp, tls_proxy
 from tests.support.certificates import Authority
 from tests.support.tools import run, tool
 
@@ -28,22 +28,25 @@ def stranger(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def pacs(theirs, ours, tmp_path_factory):
+def pacs(theirs, tmp_path_factory):
     folder = tmp_path_factory.mktemp("orthanc")
-    (folder / "both.pem").write_text(theirs.key.read_text() + theirs.certificate.read_text())
     with orthanc(
         folder,
-        trust=ours,
         DicomTlsEnabled=True,
         DicomTlsCertificate=theirs.certificate,
         DicomTlsPrivateKey=theirs.key,
         DicomTlsTrustedCertificates=theirs.authorities,
-        SslEnabled=True,
-        SslCertificate=folder / "both.pem",
         AuthenticationEnabled=True,
         RegisteredUsers={"ecorad": "sesame"},
     ) as started:
         yield started
+
+
+@pytest.fixture(scope="module")
+def https(pacs, theirs):
+    context = theirs.server_context(client_certificates=True)
+    with tls_proxy(context, pacs.http.base_url.port) as port:
+        yield f"https://{HOST}:{port}/dicom-web"
 
 
 @pytest.fixture
@@ -60,9 +63,9 @@ def test_dcmtk_stores_to_us_and_we_to_it(node, ours, theirs, synthetic, tmp_path
 
 
 @pytest.mark.parametrize("way", ["get", "move", "dicomweb"])
-def test_a_round_trip_through_orthanc(pacs, node, ours, synthetic, way):
+def test_a_round_trip_through_orthanc(pacs, https, node, ours, synthetic, way):
     pacs.know(node.peer, UseDicomTls=True)
-    archive = WebArchive(pacs.dicomweb, LOGIN, ours)
+    archive = WebArchive(https, LOGIN, ours)
     if way != "dicomweb":
         archive = DimseArchive(pacs.peer, "ECORAD", ours.client_context(), way)
     archive.store(synthetic / "ct/00.dcm")
@@ -86,11 +89,11 @@ def test_client_certificates_can_be_left_out(listener, ours, authority, syntheti
     assert len(node.kept) == 1
 
 
-def test_we_trust_no_other_authority(pacs, ours, stranger):
+def test_we_trust_no_other_authority(pacs, https, ours, stranger):
     for credentials in (replace(ours, authorities=x) for x in (stranger.authorities, None)):
         for archive in (
             DimseArchive(pacs.peer, "ECORAD", credentials.client_context()),
-            WebArchive(pacs.dicomweb, LOGIN, credentials),
+            WebArchive(https, LOGIN, credentials),
         ):
             with pytest.raises(SendError, match="CERTIFICATE_VERIFY_FAILED"):
                 archive.echo()
@@ -103,9 +106,9 @@ def test_the_servers_name_is_checked(listener, authority):
         DimseArchive(node.peer, "PACS", authority.trust.client_context()).echo()
 
 
-def test_a_wrong_login_is_named_but_not_quoted(pacs, ours):
+def test_a_wrong_login_is_named_but_not_quoted(https, ours):
     with pytest.raises(SendError, match="401; check the credentials") as error:
-        WebArchive(pacs.dicomweb, "Basic d3Jvbmc=", ours).find("P-17")
+        WebArchive(https, "Basic d3Jvbmc=", ours).find("P-17")
     assert "d3Jvbmc" not in str(error.value)
     assert "P-17" not in str(error.value)
 

@@ -2,8 +2,11 @@
 
 import json
 import os
+import select
 import socket
+import socketserver
 import subprocess
+import threading
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -80,8 +83,8 @@ class Orthanc:
 
 
 @contextmanager
-def orthanc(folder, *, trust=None, **settings):
-    """Start Orthanc with DICOMweb. `settings` are its own, and `trust` is for its HTTPS."""
+def orthanc(folder, **settings):
+    """Start Orthanc with DICOMweb. `settings` are its own."""
     if not DICOMWEB_PLUGIN.exists():
         absent("Orthanc's DICOMweb plugin is not installed")
     folder.mkdir(parents=True, exist_ok=True)
@@ -99,13 +102,12 @@ def orthanc(folder, *, trust=None, **settings):
         **settings,
     }
     (folder / "orthanc.json").write_text(json.dumps(settings, default=str))
-    url = f"{'https' if settings.get('SslEnabled') else 'http'}://{HOST}:{settings['HttpPort']}"
+    url = f"http://{HOST}:{settings['HttpPort']}"
     command = [tool("Orthanc"), folder / "orthanc.json"]
     with (
         serving(command, folder / "orthanc.log", settings["DicomPort"], settings["HttpPort"]),
         httpx.Client(
             base_url=url,
-            verify=trust.client_context() if trust else True,
             auth=next(iter(settings.get("RegisteredUsers", {}).items()), None),
             timeout=60,
             trust_env=False,
@@ -140,3 +142,31 @@ def dcmqrscp(folder, *destinations):
     command = [tool("dcmqrscp"), "--config", settings, "--check-find", "--check-move"]
     with serving(command, folder.with_suffix(".log"), port):
         yield Peer("DCMQRSCP", HOST, port)
+
+
+@contextmanager
+def in_background(server):
+    """Run a server of the standard library, and yield its port."""
+    server.daemon_threads = True
+    with server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield server.server_address[1]
+        finally:
+            server.shutdown()
+
+
+def tls_proxy(context, port):
+    """Ends TLS in front of a port. Debian's Orthanc 1.10 crashes on any HTTPS request."""
+
+    def relay(connection, *_):
+        with (
+            suppress(OSError),
+            context.wrap_socket(connection, server_side=True) as outer,
+            socket.create_connection((HOST, port)) as inner,
+        ):
+            other = {outer: inner, inner: outer}
+            while chunk := (ready := select.select(other, [], [])[0][0]).recv(2**16):
+                other[ready].sendall(chunk)
+
+    return in_background(socketserver.ThreadingTCPServer((HOST, 0), relay))
