@@ -2,27 +2,19 @@
 
 from collections.abc import Iterable
 from enum import Enum, auto
-from itertools import zip_longest
 
-import numpy as np
-from pydicom import DataElement, Dataset, dcmread, uid
-from pydicom.encaps import generate_frames
-from pydicom.pixels import iter_pixels
+from pydicom import DataElement, Dataset
 
-from dicom_io.attributes import frame_count, items
+from dicom_io.attributes import items
 from dicom_io.errors import DicomError, reading
-from dicom_io.instances import Instance
-from dicom_io.pixels import PLUGINS
+from dicom_io.instances import Instance, Role
+from dicom_io.stubs import is_stub, pixel_digest, without_pixels
 
 # What an archive rewrites when it sends the same image in another encoding.
 ENCODING = frozenset(
     {
-        "DataSetTrailingPadding",
         "DerivationCodeSequence",
         "DerivationDescription",
-        "ExtendedOffsetTable",
-        "ExtendedOffsetTableLengths",
-        "PixelData",
         "SpecificCharacterSet",
     }
 )
@@ -39,9 +31,8 @@ def difference(first: Instance, second: Instance) -> Difference:
     if first.digest == second.digest:
         return Difference.NONE
     with reading(second.name):
-        a, b = (dcmread(each.path, force=True) for each in (first, second))
-        a.file_meta, b.file_meta = first.header.file_meta, second.header.file_meta
-        if _contours(a) != _contours(b) or not _same_pixels(a, b):
+        a, b = without_pixels(first), without_pixels(second)
+        if _contours(a) != _contours(b) or not _same_pixels(first, second):
             return Difference.PIXELS
         return Difference.NONE if _content(a) == _content(b) else Difference.HEADER
 
@@ -61,24 +52,13 @@ def _contours(dataset: Dataset) -> list[object]:
     return [contour.get("ContourData") for contour in contours]
 
 
-def _same_pixels(a: Dataset, b: Dataset) -> bool:
-    if "PixelData" not in a or "PixelData" not in b:
-        return ("PixelData" in a) == ("PixelData" in b)
-    if (a.Rows, a.Columns, frame_count(a)) != (b.Rows, b.Columns, frame_count(b)):
+def _same_pixels(a: Instance, b: Instance) -> bool:
+    """Decode only if the encoded forms differ. A slide's stub knows its encoded form alone."""
+    if pixel_digest(a, decoded=False) == pixel_digest(b, decoded=False):
+        return True
+    if a.role is Role.SLIDE and (is_stub(a) or is_stub(b)):
         return False
-    syntaxes: list[uid.UID] = [each.file_meta.TransferSyntaxUID for each in (a, b)]
-    if not any(syntax.is_compressed for syntax in syntaxes):
-        if a.PixelData == b.PixelData:
-            return True
-    elif syntaxes[0] == syntaxes[1]:
-        encoded = (generate_frames(x.PixelData, number_of_frames=frame_count(x)) for x in (a, b))
-        if all(one == other for one, other in zip_longest(*encoded)):
-            return True
-    decoded = (
-        iter_pixels(each, decoding_plugin=PLUGINS.get(syntax, ""))
-        for each, syntax in zip((a, b), syntaxes, strict=True)
-    )
-    return all(np.array_equal(one, other) for one, other in zip(*decoded, strict=True))
+    return pixel_digest(a, decoded=True) == pixel_digest(b, decoded=True)
 
 
 def _content(dataset: Dataset) -> dict[int, object]:

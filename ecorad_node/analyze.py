@@ -12,7 +12,7 @@ from dicom_io.instances import Instance, Role, find_instances, read_instance
 from dicom_io.versions import distinct
 from ecorad_node.errors import NodeError
 from ecorad_node.files import move_durably, write_durably
-from ecorad_node.models import load_node_model, load_slide_reference
+from ecorad_node.models import Scoring
 from ecorad_node.pipeline import Case, assess
 from ecorad_node.report import sentences
 from ecorad_node.report.chain import Current, next_report
@@ -33,8 +33,8 @@ def analyze(
     paths: Sequence[Path], records: Sequence[Record], out: Path, settings: Settings
 ) -> Iterator[Analysis]:
     """Yield each patient as they are done. One whose input is refused gets no numbers."""
-    reference = load_slide_reference(settings.slide_reference)
-    model = load_node_model(settings.model, reference)
+    scoring = Scoring(settings)
+    scoring.check()
     patients = _by_patient(find_instances(paths))
     if not patients:
         raise NodeError(f"{', '.join(map(str, paths))}: there is no CT, outline or slide here.")
@@ -47,9 +47,9 @@ def analyze(
         instances = patients.pop((patient_id, issuer))
         record = record_for(issuer, rows[patient_id], namesakes[patient_id])
         case = Case(instances, record, final=True)
-        outcome = assess(case, model, settings.risk_limits, reference=reference)
-        if outcome.refused:
-            outcome = Outcome(State.HELD, outcome.refused)
+        outcome = assess(case, scoring)
+        if outcome.remarks.refused:
+            outcome = Outcome(State.HELD, tuple(outcome.remarks.refused))
         elif rows[patient_id] and not record:
             outcome = replace(outcome, detail=(*outcome.detail, unmatched_note(rows[patient_id])))
         folder = _folder(out, patient_id, issuer)

@@ -5,5 +5,9 @@ class NodeError(ValueError):
     """A setting, a folder or a request cannot be used."""
 
 
+class NotFoundError(NodeError):
+    """There is no such case, patient or instance."""
+
+
 class HoldError(NodeError):
     """A case needs a person's decision. The message says which."""

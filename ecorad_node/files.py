@@ -24,10 +24,17 @@ def move_durably(source: Path, target: Path) -> None:
 
 
 def write_durably(target: Path, content: bytes) -> None:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile(dir=target.parent, prefix=".", delete=False) as file:
-        file.write(content)
-    move_durably(Path(file.name), target)
+    if not target.parent.exists():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        sync(target.parent.parent)
+    descriptor, name = tempfile.mkstemp(dir=target.parent, prefix=".")
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(content)
+        move_durably(Path(name), target)
+    except OSError:
+        Path(name).unlink(missing_ok=True)
+        raise
 
 
 def replace_set(folder: Path, files: dict[str, bytes]) -> None:

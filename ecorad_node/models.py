@@ -7,6 +7,8 @@ import ecorad
 import pathology
 from ecorad_node.errors import NodeError
 from ecorad_node.files import write_durably
+from ecorad_node.settings import Settings
+from ecorad_node.settings.routing import Rule
 from nomogram import Model, load_model
 from nomogram.measured import DEFINITION_PREFIX
 from nomogram.terms import LABELS, is_imaging
@@ -53,6 +55,32 @@ def load_node_model(path: Path | None, reference: pathology.Reference | None = N
                 f"{path}: it needs {model.placements} placements; the node has 1 or 16."
             )
     return model
+
+
+class Scoring:
+    """The models and the slide reference that settings name, each loaded once.
+
+    Relative paths are within `folder`. A `chosen` model goes before that of any rule.
+    """
+
+    def __init__(
+        self, settings: Settings, folder: Path = Path(), chosen: str | None = None
+    ) -> None:
+        self.settings, self._folder, self._chosen = settings, folder, chosen
+        path = settings.slide_reference
+        self.reference = load_slide_reference(path and folder / path)
+        self._models: dict[Path | None, Model] = {}
+
+    def model(self, rule: Rule | None) -> Model:
+        path = Path(f"{self._chosen}.json") if self._chosen else self.settings.model_for(rule)
+        if path not in self._models:
+            self._models[path] = load_node_model(path and self._folder / path, self.reference)
+        return self._models[path]
+
+    def check(self) -> None:
+        """Refuse a bad model now, and not when its first patient comes."""
+        for rule in (None, *self.settings.rules):
+            self.model(rule)
 
 
 def keep(content: bytes, folder: Path) -> Path:

@@ -1,7 +1,7 @@
 """One patient's inputs in, one result out. The node and `ecorad analyze` both run this."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import ecorad
@@ -10,22 +10,30 @@ from dicom_io.instances import Instance, Role
 from ecorad_node import __version__
 from ecorad_node.errors import HoldError
 from ecorad_node.measure.ct import measure_ct
-from ecorad_node.measure.slides import measure_slides
+from ecorad_node.measure.slides import NewSlides, measure_slides
+from ecorad_node.models import Scoring
 from ecorad_node.result import CtFinding, Outcome, Provenance, Remarks, Result, StainFinding, State
 from ecorad_node.rules.identity import check_identity
+from ecorad_node.rules.rulings import Rulings
 from ecorad_node.rules.slides import ChosenSlide, choose_slides
 from ecorad_node.rules.tumour import ChosenTumour, choose_tumour
+from ecorad_node.settings.routing import case_rule
 from nomogram import Model, Prediction, Record, RiskLimits, population, predict
 from nomogram.anatomy import Site
 
 
 @dataclass(frozen=True)
 class Case:
-    """Everything at hand for one patient. `final` means that no more CT slices will come."""
+    """Everything at hand for one patient.
+
+    `final` means that no more CT slices will come. `senders` says who sent each instance.
+    """
 
     instances: Sequence[Instance]
     record: Record | None
     final: bool
+    rulings: Rulings = field(default_factory=Rulings)
+    senders: Mapping[str, str] = field(default_factory=dict)
 
     def having(self, role: Role) -> list[Instance]:
         return sorted((x for x in self.instances if x.role is role), key=lambda x: x.uid)
@@ -47,20 +55,19 @@ class Inputs:
 def choose_inputs(case: Case, remarks: Remarks) -> Inputs:
     """Doubt about the tumour or the patient raises a `HoldError`."""
     outlines, images = case.having(Role.OUTLINE), case.having(Role.CT)
-    tumour = choose_tumour(outlines, images, case.record, case.final, remarks)
+    tumour = choose_tumour(outlines, images, case.record, case.final, case.rulings, remarks)
     slides = choose_slides(case.having(Role.SLIDE), case.record, remarks)
     files = [x for x in images if tumour and x.series_uid == tumour.images[0].series_uid]
     files += [x for slide in slides for x in slide.level.instances]
-    check_identity([*files, *outlines], case.record)
+    check_identity([*files, *outlines], case.record, case.rulings, remarks)
     return Inputs(tumour, slides, files)
 
 
 def assess(
     case: Case,
-    model: Model,
-    limits: RiskLimits,
+    scoring: Scoring,
     cache: Path | None = None,
-    reference: pathology.Reference | None = None,
+    new_slides: NewSlides = NewSlides.MEASURE,
 ) -> Outcome:
     """Choose the right inputs, measure them and fuse them. Bad input is an outcome, too."""
     remarks, record = Remarks(), case.record
@@ -69,9 +76,14 @@ def assess(
     except HoldError as hold:
         return Outcome(State.HELD, (str(hold),))
 
-    tumour, placements = inputs.tumour, 1 if model.placements == 1 else None
+    tumour, limits = inputs.tumour, scoring.settings.risk_limits
+    used = [*inputs.files, *([tumour.segment.outline] if tumour else [])]
+    rule = case_rule(scoring.settings.rules, ((x, case.senders.get(x.uid, "")) for x in used))
+    model = scoring.model(rule)
+
+    placements = 1 if model.placements == 1 else None
     ct = measure_ct(tumour, cache, remarks, placements=placements) if tumour else None
-    stains = measure_slides(inputs.slides, cache, remarks, reference)
+    stains = measure_slides(inputs.slides, cache, remarks, scoring.reference, new_slides)
     if record and inputs.rectal and record.site is not Site.ELSEWHERE:
         record = replace(record, site=Site.RECTUM)
     prediction = _fuse(model, limits, record, ct, stains)
@@ -99,7 +111,7 @@ def assess(
         *(f"Waiting for: {each}" for each in dict.fromkeys(remarks.waiting)),
     ]
     state = State.REPORTED if result else State.WAITING
-    return Outcome(state, tuple(detail), result, tuple(remarks.refused), remarks.slices_may_follow)
+    return Outcome(state, tuple(detail), result, remarks, rule.name if rule else None)
 
 
 def slide_features(stains: Sequence[StainFinding]) -> dict[str, float]:

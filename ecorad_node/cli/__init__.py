@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from ecorad_node import __version__
-from ecorad_node.cli import cohort, ct, node, research, score, slide
+from ecorad_node.cli import cases, cohort, ct, node, research, score, slide
 from ecorad_node.cli.output import REFUSED, complain
 
 app = typer.Typer(
@@ -20,7 +20,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 clinical = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
-clinical.command("import")(node.import_clinical)
+clinical.command("import")(cases.import_clinical)
 app.add_typer(clinical, name="clinical", help="Supply T, N, age and the rest.")
 cohorts = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
 cohorts.command()(cohort.draft)
@@ -29,9 +29,19 @@ cohorts.command()(cohort.example)
 app.add_typer(cohorts, name="cohort", help="Turn folders of images into a table of features.")
 for command in (
     node.serve,
-    node.cases,
-    node.withdraw,
-    node.set_aside,
+    node.worker,
+    node.route,
+    node.backup,
+    node.restore,
+    node.conformance,
+    cases.cases,
+    cases.resolve,
+    cases.set_aside,
+    cases.withdraw,
+    cases.retry,
+    cases.rescore,
+    cases.erase,
+    cases.audit,
     score.analyze,
     score.predict,
     ct.ct,

@@ -1,25 +1,22 @@
-"""Commands that run the node, or act on its data folder whether it is running or not."""
+"""Commands that run the node, and that look after it as a whole."""
 
 import os
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
-from ecorad_node.cli.output import AsJson, print_json, say
-from ecorad_node.errors import NodeError
+from ecorad_node.cli.folder import Data, user
+from ecorad_node.cli.output import complain, say
 
-Data = Annotated[Path, Option(help="The node's data folder.")]
 Config = Annotated[Path | None, Option(help="A TOML file of settings.")]
 ModelOption = Annotated[Path | None, Option(help="A model file in place of the bundled one.")]
-Undo = Annotated[bool, Option("--undo", help="Reverse an earlier use of this command.")]
 
 
 def serve(
     data: Data,
     port: Annotated[int | None, Option(help="For DICOM. The default is 11112.")] = None,
-    console_port: Annotated[int | None, Option(help="For /health. The default is 8112.")] = None,
+    console_port: Annotated[int | None, Option(help="For HTTP. The default is 8112.")] = None,
     send_to: Annotated[
         list[str] | None, Option(metavar="AET@HOST:PORT", help="Where reports go. May be repeated.")
     ] = None,
@@ -38,73 +35,65 @@ def serve(
     os._exit(0)
 
 
-def import_clinical(
-    file: Annotated[Path, Argument(help="A table with patient_id, t_stage, n_stage and age.")],
-    data: Data,
+def worker(data: Data) -> None:
+    """Run a node's jobs on this machine, with that node's settings. It needs PostgreSQL."""
+    from ecorad_node.work.worker import work
+
+    work(data)
+    os._exit(0)
+
+
+def route(
+    explain: Annotated[Path, Option(metavar="FILE", help="A DICOM file, or a folder of them.")],
+    sender: Annotated[str, Option(metavar="NAME[@HOST]", help="Who would send it.")] = "",
+    config: Config = None,
 ) -> None:
-    """Store a table's records. Cases that wait for them go on."""
-    from ecorad_node.clinical import read_clinical
-    from ecorad_node.store import records
-    from ecorad_node.store.folder import open_folder
+    """Say what the routing rules would do with a file, and why."""
+    from dicom_io.instances import dicom_files
+    from ecorad_node import explain as explaining
+    from ecorad_node.settings import load_settings
 
-    found = read_clinical(file)
-    with open_folder(data, create=True) as folder, folder.transaction() as db:
-        records.save(db, found)
-    say(f"Imported {len(found)} clinical record{'s' * (len(found) != 1)}.")
-
-
-def cases(data: Data, as_json: AsJson = False) -> None:
-    """List the cases, and what each one waits for."""
-    from ecorad_node.store.folder import open_folder
-    from ecorad_node.store.overview import summarise
-
-    with open_folder(data) as folder:
-        summaries = summarise(folder)
-    if as_json:
-        print_json([asdict(each) for each in summaries])
-        return
-    if not summaries:
-        say("There are no cases.")
-    for each in summaries:
-        issuer = f" of {each.issuer}" if each.issuer else ""
-        number = f" (case {each.case})" if each.case else ""
-        say(f"{each.patient_id}{issuer}{number}: {each.state}")
-        for line in (*each.detail, *([f"Report: {each.report_file}"] if each.report_file else [])):
-            say(f"  {line}")
+    settings = load_settings(config)
+    for path in dicom_files([explain]):
+        for line in explaining.explain(path, sender, settings):
+            say(line)
 
 
-def withdraw(
-    patient_id: str,
-    data: Data,
-    reason: Annotated[str, Option(help="Printed in the report that withdraws the result.")] = "",
-    issuer: Annotated[str | None, Option(help="Needed if patients share the id.")] = None,
-    undo: Undo = False,
+def backup(data: Data, out: Annotated[Path, Option(help="A new or empty folder.")]) -> None:
+    """Copy the files and the database as they are now. The node may keep running."""
+    from ecorad_node.store.backup import back_up
+
+    os.umask(0o077)
+    _conclude(back_up(data, out, user()), f"Backed up to {out}.")
+
+
+def restore(
+    backup: Annotated[Path, Argument(help="A folder that `ecorad backup` wrote.")],
+    data: Annotated[Path, Option(help="A new or empty folder.")],
+    config: Config = None,
 ) -> None:
-    """Withdraw a patient's result, by a report that says so."""
-    from ecorad_node.store import cases
-    from ecorad_node.store.folder import open_folder
+    """Make a data folder from a backup, on PostgreSQL if the settings name a database."""
+    from ecorad_node.settings import load_settings
+    from ecorad_node.store.backup import restore
 
-    if not (undo or reason.strip()):
-        raise NodeError("Say why with --reason.")
-    with open_folder(data) as folder, folder.transaction() as db:
-        cases.set_withdrawn(
-            db, cases.find(db, patient_id, issuer), None if undo else reason.strip()
-        )
-    say("The node will score the case again." if undo else "The node will withdraw the result.")
+    os.umask(0o077)
+    damaged = restore(backup, data, load_settings(config).database, user())
+    _conclude(damaged, f"Restored to {data}.")
 
 
-def set_aside(
-    uid: Annotated[str, Argument(help="The UID of a series or an instance.")],
-    data: Data,
-    undo: Undo = False,
-) -> None:
-    """Take a wrong outline, CT or slide out of its case. The files are kept."""
-    from ecorad_node.store import spool
-    from ecorad_node.store.folder import open_folder
+def _conclude(damaged: list[str], done: str) -> None:
+    say(done)
+    for name in damaged:
+        complain(f"The file {name} is missing or damaged. All else has been copied.")
+    if damaged:
+        raise Exit(1)
 
-    with open_folder(data) as folder, folder.transaction() as db:
-        count = spool.set_aside(db, uid, not undo)
-    say(f"{'Put back' if undo else 'Set aside'} {count} instance{'s' * (count != 1)}.")
+
+def conformance() -> None:
+    """Print the DICOM conformance statement, in Markdown."""
+    from ecorad_node.conformance import statement
+
+    print(statement(), end="")
 
 
 def demo(

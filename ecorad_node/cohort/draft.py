@@ -16,8 +16,8 @@ from ecorad_node.errors import NodeError
 from ecorad_node.files import write_durably
 from ecorad_node.rules.identity import record_for, require_patient_id
 from ecorad_node.store import records, spool
-from ecorad_node.store.folder import DATABASE, open_folder
-from ecorad_node.store.schema import Standing, cases
+from ecorad_node.store.folder import is_data_folder, open_folder
+from ecorad_node.store.schema import LIVING, Standing, cases
 from nomogram import Record
 from nomogram.cohort import refuse_repeats
 from nomogram.records import OUTCOMES, REQUIRED, records_of
@@ -50,7 +50,7 @@ def draft(source: Path, out: Path, clinical: Path | None, tell: Callable[[str], 
         known[record.patient_id].append((record, row))
 
     found = _Found(defaultdict(lambda: defaultdict(list)), defaultdict(dict))
-    from_node = (source / DATABASE).is_file()
+    from_node = is_data_folder(source)
     (_read_node if from_node else _read_folder)(source.absolute(), found, tell)
     if not found.files:
         raise NodeError(f"{source}: there is no CT, outline or slide here.")
@@ -105,19 +105,22 @@ def _read_folder(source: Path, found: _Found, tell: Callable[[str], None]) -> No
 def _read_node(source: Path, found: _Found, tell: Callable[[str], None]) -> None:
     """The files in use, so that what an operator has set aside stays out."""
     with open_folder(source) as folder:
-        with folder.transaction() as db:
-            everyone = db.execute(select(cases)).all()
+        with folder.reading() as db:
+            everyone = db.execute(select(cases).where(LIVING)).all()
         for case in everyone:
-            with folder.transaction() as db:
+            with folder.reading() as db:
                 rows = spool.rows(db, case.id, Standing.CURRENT)
                 candidates = records.with_id(db, case.patient_id)
                 namesakes = spool.namesakes(db, case.patient_id)
             if case.withdrawn_because:
                 tell(f"{case.patient_id}: left out, because the result is withdrawn.")
                 continue
+            if not all(row.has_pixels for row in rows):
+                tell(f"{case.patient_id}: left out, because it is closed. Use `cohort export`.")
+                continue
             for row in rows:
                 found.files[case.patient_id, case.issuer][Role(row.role)].append(
-                    folder.file(row.sha256)
+                    folder.file(row.file)
                 )
             if record := record_for(case.issuer, candidates, namesakes):
                 found.cells[case.patient_id, case.issuer] = dict(_record_cells(record))

@@ -3,22 +3,34 @@
 import hashlib
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, Generic, TypeVar
 
 from pydantic import TypeAdapter
 
-from ecorad_node import __version__
 from ecorad_node.files import write_durably
 
 T = TypeVar("T")
 
 
-def cached(folder: Path | None, key: Iterable[str], kind: type[T], compute: Callable[[], T]) -> T:
-    """A late stage then makes a new report without another look at the slides."""
-    if folder is None:
-        return compute()
-    name = hashlib.sha256("\0".join([__version__, *key]).encode()).hexdigest()
-    path, adapter = folder / name[:2] / f"{name}.json", TypeAdapter(kind)
-    if not path.exists():
-        write_durably(path, adapter.dump_json(compute()))
-    return adapter.validate_json(path.read_bytes())
+class Memo(Generic[T]):
+    """One measurement. With it, a late stage makes a new report without a look at any pixel.
+
+    The key names the method and not the software's version, because a closed case must outlive
+    upgrades. So whatever changes a value, or the form of `kind`, must change the key too.
+    """
+
+    def __init__(self, folder: Path | None, key: Iterable[str], kind: Any) -> None:
+        name = hashlib.sha256("\0".join(key).encode()).hexdigest()
+        self._path = folder / f"{name}.json" if folder else None
+        self._adapter: TypeAdapter[T] = TypeAdapter(kind)
+
+    @property
+    def is_known(self) -> bool:
+        return bool(self._path and self._path.exists())
+
+    def get(self, compute: Callable[[], T]) -> T:
+        if self._path is None:
+            return compute()
+        if not self.is_known:
+            write_durably(self._path, self._adapter.dump_json(compute()))
+        return self._adapter.validate_json(self._path.read_bytes())

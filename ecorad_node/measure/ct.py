@@ -8,8 +8,9 @@ import numpy as np
 
 import ecorad
 from dicom_io.errors import DicomError
+from dicom_io.stubs import is_stub
 from dicom_io.tumour import Tumour
-from ecorad_node.measure.cache import cached
+from ecorad_node.measure.cache import Memo
 from ecorad_node.result import CrossSection, CtFinding, CtMeasurement, Remarks, Source
 from ecorad_node.rules.protocol import size_faults
 from ecorad_node.rules.tumour import ChosenTumour
@@ -27,10 +28,14 @@ def measure_ct(
     if chosen.tumour:
         method = (ecorad.DEFINITION, size, placements, chosen.segment.number)
         key = [repr(method), *(x.digest for x in chosen.inputs)]
+        memo = Memo[CtMeasurement](cache, key, CtMeasurement)
         try:
-            measurement = cached(
-                cache, key, CtMeasurement, partial(_measure, chosen.tumour, size, placements)
-            )
+            if memo.is_known or not any(map(is_stub, chosen.images)):
+                measurement = memo.get(partial(_measure, chosen.tumour, size, placements))
+            else:
+                left_out.append("The CT's pixels were deleted when the case closed. Send it again.")
+                remarks.wanted.add(chosen.images[0].series_uid)
+                remarks.needs_pixels = True
         except ecorad.FeatureError as error:
             left_out.append(str(error))
         except DicomError as error:

@@ -8,14 +8,24 @@ from itertools import combinations
 from dicom_io.attributes import first_date
 from dicom_io.errors import DicomError
 from dicom_io.instances import Instance, Patient
-from ecorad_node.errors import HoldError
+from ecorad_node.errors import HoldError, NodeError
+from ecorad_node.result import Remarks
+from ecorad_node.rules.rulings import Rulings
 from nomogram import Record
+
+LONGEST_KEY = 256
 
 
 def require_patient_id(instance: Instance) -> None:
     """An input that belongs to nobody cannot join a case."""
     if not instance.patient.id:
         raise DicomError(f"{instance.name}: it has no PatientID.")
+
+
+def check_storable(name: str, *keys: str) -> None:
+    """Ids and UIDs are looked up in the database, which cannot index just any text."""
+    if any(len(key) > LONGEST_KEY or re.search("[\0\ud800-\udfff]", key) for key in keys):
+        raise NodeError(f"{name}: an id in it is not text of up to {LONGEST_KEY} characters.")
 
 
 def record_for(issuer: str, records: Sequence[Record], namesakes: int) -> Record | None:
@@ -34,14 +44,22 @@ def unmatched_note(records: Sequence[Record]) -> str:
     return "The clinical record with this id names another issuer than the images do."
 
 
-def check_identity(instances: Iterable[Instance], record: Record | None) -> None:
+def check_identity(
+    instances: Iterable[Instance], record: Record | None, rulings: Rulings, remarks: Remarks
+) -> None:
     """Hold the case if name, birth date or sex conflict. What one input omits is no conflict."""
     sources = {instance.patient: instance for instance in instances}
     for (a, first), (b, second) in combinations(sources.items(), 2):
-        if conflict := next(_conflicts(a, b), None):
-            raise HoldError(
-                f"The patient's {conflict} differs between {first.name} and {second.name}. "
-                "Correct it in the PACS and send again, or set the wrong one aside."
+        for conflict in _conflicts(a, b):
+            if not {a, b} <= rulings.same_patient:
+                raise HoldError(
+                    f"The patient's {conflict} differs between {first.name} and {second.name}. "
+                    "Correct it in the PACS and send again, set the wrong one aside, "
+                    "or confirm that they are one patient."
+                )
+            remarks.notes.append(
+                f"The patient's {conflict} differs between the inputs. "
+                "A person has confirmed that they are one patient."
             )
     for patient, instance in sources.items():
         born = first_date(patient.birth_date)

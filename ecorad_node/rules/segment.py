@@ -86,7 +86,7 @@ def pick_tumour(segments: Sequence[Segment]) -> Segment | None:
     if len(found) > 1 or (unnamed and not found):
         raise HoldError(
             f"{segments[0].outline.name}: it is unclear which of {labels(found or segments)} is "
-            "the tumour. Name just one of them Tumour."
+            "the tumour. Name just one of them Tumour, or choose one."
         )
     return found[0] if found else None
 

@@ -27,26 +27,32 @@ class ChosenSlide:
 
 
 def choose_slides(
-    instances: Sequence[Instance], record: Record | None, remarks: Remarks
+    instances: Sequence[Instance], record: Record | None, remarks: Remarks, *, presume: bool = False
 ) -> list[ChosenSlide]:
-    """Return the whole slides of the resection. Of two scans of one glass, the later counts."""
+    """Return the whole slides of the resection. Of two scans of one glass, the later counts.
+
+    With `presume`, those are included that a later record may show to be the resection's.
+    """
     chosen: dict[tuple[str, str, Stain], ChosenSlide] = {}
     for scan in sorted(find_scans(instances), key=lambda each: each.scanned):
         try:
-            if slide := _examine(scan, record, remarks):
+            if slide := _examine(scan, record, remarks, presume):
                 specimen = scan.specimen
                 glass = specimen.container or scan.instances[0].series_uid
                 if (specimen.accession, glass, slide.stain) in chosen:
                     remarks.notes.append(f"Slide {glass} was scanned again; one scan is used.")
                 chosen[specimen.accession, glass, slide.stain] = slide
         except IncompleteError as error:
+            remarks.wanted.add(scan.instances[0].series_uid)
             remarks.refused.append(f"{error} It is used once they have all arrived.")
         except DicomError as error:
             remarks.refused.append(str(error))
     return list(chosen.values())
 
 
-def _examine(scan: Scan, record: Record | None, remarks: Remarks) -> ChosenSlide | None:
+def _examine(
+    scan: Scan, record: Record | None, remarks: Remarks, presume: bool
+) -> ChosenSlide | None:
     specimen = scan.specimen
     stain = stain_named(*specimen.stains)
     reason = _wrong_tissue(specimen) or (record and _wrong_occasion(specimen, record))
@@ -57,7 +63,8 @@ def _examine(scan: Scan, record: Record | None, remarks: Remarks) -> ChosenSlide
         )
         return None
     level = scan.level(COARSEST_UM)
-    if not (record and (record.surgery_date or (record.accession and specimen.accession))):
+    tied = record and (record.surgery_date or (record.accession and specimen.accession))
+    if not (tied or presume):
         wanted = "surgery_date or accession in the clinical record, to know the resection's slides."
         remarks.waiting.append(wanted)
         return None

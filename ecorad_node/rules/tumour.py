@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
+from dicom_io.attributes import text
 from dicom_io.errors import AmbiguousError, DicomError, IncompleteError
 from dicom_io.instances import Instance
 from dicom_io.outlines import Segment, read_segments
@@ -13,6 +14,7 @@ from ecorad_node.errors import HoldError
 from ecorad_node.result import Remarks
 from ecorad_node.rules import protocol, segment
 from ecorad_node.rules.protocol import Protocol
+from ecorad_node.rules.rulings import Rulings
 from nomogram import Record
 from nomogram.anatomy import Site
 
@@ -43,17 +45,21 @@ def choose_tumour(
     ct: Sequence[Instance],
     record: Record | None,
     final: bool,
+    rulings: Rulings,
     remarks: Remarks,
 ) -> ChosenTumour | None:
     """Return the tumour, or None with the cause in `remarks`. Doubt holds the case."""
     if not outlines:
         remarks.waiting.append("An outline of the tumour." if ct else NO_CT)
     found: list[ChosenTumour] = []
-    for each in _tumour_segments(outlines, remarks):
+    for each in _tumour_segments(outlines, rulings, remarks):
         try:
             found += filter(None, [_lay(each, ct, record, final, remarks)])
         except AmbiguousError as error:
             raise HoldError(f"{error} Send an outline that names its images.") from error
+        except IncompleteError as error:
+            remarks.wanted |= _its_ct(each)
+            remarks.refused.append(str(error))
         except DicomError as error:
             remarks.refused.append(str(error))
     drafts = [each for each in found if each.by_machine]
@@ -62,13 +68,23 @@ def choose_tumour(
         remarks.waiting.append(
             f"A person to edit or approve the machine's outline, {drafts[0].segment.outline.name}."
         )
-    return _only_one(_newest_versions(checked))
+    chosen = _only_one(_newest_versions(checked))
+    if chosen and rulings.segment == (chosen.segment.outline.uid, chosen.segment.number):
+        remarks.notes.append(f"A person has chosen {chosen.segment.label!r} as the tumour.")
+    return chosen
 
 
-def _tumour_segments(outlines: Sequence[Instance], remarks: Remarks) -> list[Segment]:
+def _its_ct(drawn: Segment) -> set[str]:
+    """An outline that names no series is most likely in the study of its CT."""
+    return set(drawn.series) or {text(drawn.outline.header, "StudyInstanceUID")}
+
+
+def _tumour_segments(
+    outlines: Sequence[Instance], rulings: Rulings, remarks: Remarks
+) -> list[Segment]:
     picked, others = [], []
     doubts: list[tuple[Segment, HoldError]] = []
-    for outline in outlines:
+    for outline in (each for each in outlines if each.uid not in rulings.passed_over):
         try:
             segments = read_segments(outline)
         except DicomError as error:
@@ -78,7 +94,8 @@ def _tumour_segments(outlines: Sequence[Instance], remarks: Remarks) -> list[Seg
             remarks.refused.append(f"{outline.name}: it is {'rejected' if segments else 'empty'}.")
             continue
         try:
-            tumour = segment.pick_tumour(segments)
+            ruled = [each for each in segments if rulings.segment == (outline.uid, each.number)]
+            tumour = ruled[0] if ruled else segment.pick_tumour(segments)
             if tumour is None:
                 others += segments
             elif Site.ELSEWHERE in segment.sites(tumour):
@@ -124,6 +141,7 @@ def _lay(
     except IncompleteError as error:
         remarks.waiting.append(f"The rest of the CT. {error}")
         remarks.slices_may_follow = not final
+        remarks.wanted.add(series[0].series_uid)
         gap = "The CT has a gap through the tumour: slices under the outline are missing."
         return unmeasurable(series[:1], gap) if final else None
     if any(is_lossy(each.header) for each in tumour.instances):
@@ -179,6 +197,6 @@ def _only_one(found: list[ChosenTumour]) -> ChosenTumour | None:
         names = " and ".join(each.segment.outline.name for each in candidates[:2])
         raise HoldError(
             f"{names} both outline a tumour, and neither is a later version of the other. "
-            "Set the wrong one aside."
+            "Set the wrong one aside, or choose the tumour."
         )
     return candidates[0] if candidates else None

@@ -1,1 +1,1 @@
-"""The running node: listener, durable work, delivery and the console port."""
+"""The running node: what it takes in, fetches, sends out and tidies."""

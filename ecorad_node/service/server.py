@@ -1,97 +1,120 @@
 """Starts the node's parts, and stops them in reverse."""
 
-import fcntl
 import logging
 import os
-import signal
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from pathlib import Path
 
+from sqlalchemy import select
+from sqlalchemy.exc import OperationalError
+
 from dicom_io.network.listener import listen
 from ecorad_node.errors import NodeError
-from ecorad_node.models import keep, load_node_model, load_slide_reference
-from ecorad_node.service import isolation
-from ecorad_node.service.console import console
-from ecorad_node.service.delivery import deliver
+from ecorad_node.models import Scoring
+from ecorad_node.service import delivery, housekeeping
+from ecorad_node.service.fetching import fetch_next
+from ecorad_node.service.intake import Intake
 from ecorad_node.service.logs import configure_logging
-from ecorad_node.service.workflow import workflows
+from ecorad_node.service.loops import Loops
+from ecorad_node.service.peers import connect
+from ecorad_node.service.watch import Watcher, check_watched
 from ecorad_node.settings import Settings
-from ecorad_node.store import cases, outbox, spool
-from ecorad_node.store.folder import Folder, open_folder
+from ecorad_node.store import audit, inbox, jobs, outbox, site
+from ecorad_node.store.folder import NODE_LOCK, Folder, open_folder
+from ecorad_node.web.server import serve_http
+from ecorad_node.work.dispatch import Dispatcher
+from ecorad_node.work.workflow import workflows
 
 log = logging.getLogger(__name__)
 
 POLL_S = 0.2
-LONGEST_BACKOFF_S = 30
-
-
-class _Loop(threading.Thread):
-    """Calls `work` until `stop` is set, and waits longer each time that it returns False."""
-
-    def __init__(self, work: Callable[[], bool | None], stop: threading.Event) -> None:
-        super().__init__(daemon=True)
-        self.work, self.stop, self.failing = work, stop, False
-
-    def run(self) -> None:
-        pause_s = 0.0
-        while not self.stop.wait(pause_s):
-            try:
-                smooth = self.work() is not False
-                self.failing = False
-            except Exception:  # a full disk, say: the node must pick up again once it passes
-                log.exception("A background task failed, and will be tried again.")
-                smooth, self.failing = False, True
-            pause_s = POLL_S if smooth else min(max(2 * pause_s, POLL_S), LONGEST_BACKOFF_S)
 
 
 def serve(data: Path, settings: Settings) -> None:
     """Run until SIGINT or SIGTERM. Whatever is under way then goes on at the next start."""
-    reference = load_slide_reference(settings.slide_reference)
-    model = load_node_model(settings.model, reference)
-    configure_logging()
+    scoring = Scoring(settings)
+    scoring.check()
+    check_watched(data, settings)
+    for remote in (settings.destinations | settings.sources).values():
+        connect(remote, settings)  # a missing secret is better found now
+    configure_logging(settings.log_format)
     os.umask(0o077)
-    stop = threading.Event()
-    for each in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(each, lambda *_: stop.set())
-    with open_folder(data, create=True) as folder, _only_node(folder), ExitStack() as parts:
-        for unfinished in folder.incoming.glob("*.dcm"):
-            unfinished.unlink()
-        # Jobs read copies, so that training over a file cannot change a running node's results.
-        copies = {
-            "model": keep(model.content, folder.models),
-            "slide_reference": reference and keep(reference.to_json(), folder.models),
-        }
-        settings = settings.model_copy(update=copies)
-        with folder.transaction() as db:
-            outbox.readdress(db, settings.send_to)
-            cases.retry_failed(db)
-        isolation.prepare("ecorad_node.service.jobs", "wsidicom")
+    loops = Loops()
+    with ExitStack() as parts:
+        folder = parts.enter_context(open_folder(data, create=True, url=settings.database))
+        parts.enter_context(folder.lock(NODE_LOCK))
+        _take_over(folder, scoring)
+        intake = Intake(folder, settings)
+        parts.callback(intake.write_notes)
+        _bind(parts, _listener(intake), settings.port)
+        running = parts.enter_context(workflows(folder, "node", run_jobs=settings.run_jobs))
+        ready = partial(_not_ready, folder, loops)
+        http = serve_http(folder, settings, intake.keep, lambda: not loops.failing, ready)
+        _bind(parts, http, settings.console_port)
 
-        store = partial(spool.keep, folder, quiet_s=settings.quiet_s)
-        address = (settings.host, settings.port)
-        listener = listen(
-            address, settings.ae_title, settings.allowed_peers, folder.incoming, store
-        )
-        _bind(parts, listener, settings.port)
-        loops: list[_Loop] = []
-        health = console(settings.console_port, lambda: not any(x.failing for x in loops))
-        _bind(parts, health, settings.console_port)
-        loops.append(_Loop(parts.enter_context(workflows(folder, settings)), stop))
-        for peer in set(settings.send_to):
-            loops.append(_Loop(partial(deliver, folder, peer, settings.ae_title), stop))
-        for loop in loops:
-            loop.start()
+        parts.enter_context(loops)
+        loops.start("inbox", intake.file_all, POLL_S / 2)
+        loops.start("audit", intake.write_notes, 2)
+        loops.start("dispatch", Dispatcher(folder, running), POLL_S)
+        loops.start("heartbeat", running.beat, 1)
+        loops.start("recheck", partial(housekeeping.recheck, folder), 1)
+        housekeeper = housekeeping.Housekeeper(folder, settings)
+        loops.start("housekeeping", housekeeper, housekeeper.every_s)
+        for name in settings.destinations:
+            loops.start(
+                f"delivery to {name}", partial(delivery.deliver, folder, name, settings), POLL_S
+            )
+        if settings.sources:
+            loops.start("fetching", partial(fetch_next, intake), POLL_S)
+        if settings.watch:
+            loops.start("watched folder", Watcher(settings.watch, intake), 1)
 
-        log.info("%s listens on %s:%d.", settings.ae_title, *address)
-        log.info("The model has the SHA-256 %s.", model.checksum)
-        if not settings.send_to:
+        log.info("%s listens on %s:%d.", settings.ae_title, settings.host, settings.port)
+        log.info("The model has the SHA-256 %s.", scoring.model(None).checksum)
+        if not settings.destinations:
             log.warning("No destination is set, so reports wait in the data folder.")
-        stop.wait()
-        for loop in loops:
-            loop.join(timeout=2)
+        loops.stop.wait()
+    log.info("Stopped.")
+
+
+def _take_over(folder: Folder, scoring: Scoring) -> None:
+    """Pick up where the last run left off, with today's settings."""
+    for unfinished in folder.incoming.iterdir():
+        if unfinished.is_file():
+            unfinished.unlink()
+    site.publish(folder, scoring)
+    with folder.transaction() as db:
+        outbox.readdress(db, scoring.settings)
+        jobs.retry(db)
+        audit.note(db, audit.NODE, "started")
+
+
+def _listener(intake: Intake) -> AbstractContextManager[None]:
+    folder, settings = intake.folder, intake.settings
+    credentials = settings.tls.credentials
+    return listen(
+        (settings.host, settings.port),
+        settings.ae_title,
+        settings.callers,
+        folder.incoming,
+        intake.keep,
+        tls=credentials.server_context(client_certificates=True) if settings.dicom_tls else None,
+        most_bytes=settings.most_instance_bytes,
+        most_associations=settings.most_associations,
+        committed=lambda answer, _: delivery.committed(folder, settings, answer),
+        refused=intake.refused,
+    )
+
+
+def _not_ready(folder: Folder, loops: Loops) -> list[str]:
+    causes = ["stopping"] * loops.stop.is_set() + ["disk"] * (not inbox.has_room(folder))
+    try:
+        with folder.reading() as db:
+            db.execute(select(1))
+    except OperationalError:
+        causes.append("database")
+    return causes
 
 
 def _bind(parts: ExitStack, server: AbstractContextManager[None], port: int) -> None:
@@ -99,14 +122,3 @@ def _bind(parts: ExitStack, server: AbstractContextManager[None], port: int) -> 
         parts.enter_context(server)
     except OSError as error:
         raise NodeError(f"Port {port} cannot be used: {error.strerror}.") from error
-
-
-@contextmanager
-def _only_node(folder: Folder) -> Iterator[None]:
-    """The kernel drops this lock when the process ends, however it ends."""
-    with (folder.path / "node.lock").open("w") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise NodeError(f"{folder.path}: another node is using it.") from None
-        yield

@@ -1,15 +1,12 @@
-"""Cases, and when each is due to be looked at."""
+"""Finds and opens cases, and notes that their input has changed."""
 
-import time
-import uuid
-from collections.abc import Sequence
+from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, select
+from sqlalchemy import ColumnElement, Connection, Row, select
 
-from ecorad_node.errors import NodeError
-from ecorad_node.store.schema import cases
-
-FAILED = "failed"
+from ecorad_node.errors import NodeError, NotFoundError
+from ecorad_node.store import jobs
+from ecorad_node.store.schema import LIVING, Lane, cases, records
 
 
 def case_of(db: Connection, patient_id: str, issuer: str) -> int:
@@ -19,51 +16,39 @@ def case_of(db: Connection, patient_id: str, issuer: str) -> int:
     if found is not None:
         return int(found)
     touch(db, same_id)  # a record with no issuer may have just become ambiguous
+    theirs = (records.c.patient_id == patient_id) & records.c.issuer.in_(["", issuer])
+    db.execute(records.update().where(theirs).values(has_case=True))
     new = cases.insert().values(patient_id=patient_id, issuer=issuer).returning(cases.c.id)
     return int(db.execute(new).scalar_one())
 
 
 def find(db: Connection, patient_id: str, issuer: str | None) -> int:
-    query = select(cases.c.id).where(cases.c.patient_id == patient_id)
+    query = select(cases.c.id).where(cases.c.patient_id == patient_id, LIVING)
     found = db.scalars(query if issuer is None else query.where(cases.c.issuer == issuer)).all()
     if not found:
-        raise NodeError(f"There is no case for patient {patient_id!r}.")
+        raise NotFoundError(f"There is no case for patient {patient_id!r}.")
     if len(found) > 1:
-        raise NodeError(f"{len(found)} patients have the id {patient_id!r}. Add --issuer.")
+        raise NodeError(f"{len(found)} patients have the id {patient_id!r}. Name the issuer.")
     return int(found[0])
 
 
-def touch(db: Connection, which: ColumnElement[bool], after_s: float = 0) -> None:
-    """Note that the input of these cases has changed."""
-    due_at = time.time() + after_s
-    db.execute(cases.update().where(which).values(revision=cases.c.revision + 1, due_at=due_at))
+def get(db: Connection, case_id: int) -> Row[Any]:
+    query = select(cases).where(cases.c.id == case_id, LIVING)
+    if 0 < case_id < 2**31 and (case := db.execute(query).first()):
+        return case
+    raise NotFoundError(f"There is no case {case_id}.")
 
 
-def set_withdrawn(db: Connection, case_id: int, reason: str | None) -> None:
-    """Withdraw a case's result until this is called again with None."""
-    db.execute(cases.update().where(cases.c.id == case_id).values(withdrawn_because=reason))
-    touch(db, cases.c.id == case_id)
+def update(db: Connection, case_id: int, **values: Any) -> None:
+    db.execute(cases.update().where(cases.c.id == case_id).values(**values))
 
 
-def claim_jobs(db: Connection, most: int) -> dict[str, int]:
-    """Give due cases a job each, and return every unfinished job with its case."""
-    running = select(cases.c.job, cases.c.id).where(cases.c.job.is_not(None))
-    jobs = {row.job: row.id for row in db.execute(running)}
-    due = select(cases.c.id).where(cases.c.due_at <= time.time(), cases.c.job.is_(None))
-    for case_id in db.scalars(due.order_by(cases.c.due_at).limit(max(most - len(jobs), 0))).all():
-        job = f"case-{case_id}-{uuid.uuid4().hex}"
-        db.execute(cases.update().where(cases.c.id == case_id).values(job=job, due_at=None))
-        jobs[job] = case_id
-    return jobs
-
-
-def finish_job(db: Connection, job: str, failure: Sequence[str] = ()) -> None:
-    update = cases.update().where(cases.c.job == job)
-    if failure:
-        failed = {"state": FAILED, "detail": list(failure), "assessed_revision": cases.c.revision}
-        db.execute(update.where(cases.c.due_at.is_(None)).values(**failed))
-    db.execute(update.values(job=None))
-
-
-def retry_failed(db: Connection) -> None:
-    touch(db, cases.c.state == FAILED)
+def touch(
+    db: Connection, which: ColumnElement[bool], after_s: float = 0, *, backlog: bool = False
+) -> int:
+    """Note that the input of these cases has changed, and return how many they are."""
+    changed = cases.update().where(which, LIVING).values(revision=cases.c.revision + 1)
+    count = db.execute(changed).rowcount
+    if count:
+        jobs.schedule(db, which, Lane.REPORT, after_s, backlog=backlog)
+    return count

@@ -1,103 +1,139 @@
-"""Keeps received files, and sorts out several that carry one UID."""
+"""The index of received files."""
 
-import errno
-import shutil
 import time
-from dataclasses import asdict
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any
 
 from sqlalchemy import Connection, Row, exists, func, or_, select
-from sqlalchemy.dialects.sqlite import insert
-from sqlalchemy.exc import OperationalError
 
-from dicom_io.errors import DicomError
 from dicom_io.instances import Instance, Patient, Role
-from dicom_io.versions import Difference, difference
-from ecorad_node.errors import NodeError
-from ecorad_node.files import move_durably
-from ecorad_node.rules.identity import require_patient_id
-from ecorad_node.store import cases, schema
+from ecorad_node.errors import NotFoundError
+from ecorad_node.store import audit, cases, jobs, schema, trash
 from ecorad_node.store.folder import Folder
-from ecorad_node.store.schema import Standing, instances
+from ecorad_node.store.schema import Lane, Standing, instances
 
-RESERVE_BYTES = 256 * 2**20  # so that the database and the reports still have room
-
-STANDINGS = {
-    Difference.NONE: Standing.REPEAT,
-    Difference.HEADER: Standing.CURRENT,
-    Difference.PIXELS: Standing.QUARANTINED,
-}
+IS_CURRENT = instances.c.standing == Standing.CURRENT
 
 
-def keep(folder: Folder, instance: Instance, quiet_s: float) -> None:
-    """Move a received file into the folder. When this returns, it survives a power cut."""
-    if instance.role is not Role.OTHER:
-        require_patient_id(instance)
-    if shutil.disk_usage(folder.path).free < RESERVE_BYTES:
-        raise OSError(errno.ENOSPC, "The node's disk is full")
-    move_durably(instance.path, folder.file(instance.digest))
-    try:
-        with folder.transaction() as db:
-            _index(db, instance, quiet_s)
-    except OperationalError as error:
-        raise OSError(errno.EIO, f"The database cannot be written: {error.orig}") from error
+@dataclass(frozen=True)
+class Arrival:
+    instance: Instance
+    sender: str
+    at: float
 
 
-def _index(db: Connection, instance: Instance, quiet_s: float) -> None:
-    current = _current(db, instance.uid)
-    if current and current.sha256 == instance.digest:
+def index(db: Connection, arrivals: Sequence[Arrival], quiet_s: float) -> None:
+    """Enter files that are in place, and make their cases due. Doing so twice does no harm."""
+    uids = [each.instance.uid for each in arrivals]
+    known = set(db.scalars(select(instances.c.uid).where(instances.c.uid.in_(uids))))
+    first_versions: list[dict[str, Any]] = []
+    resent: list[dict[str, Any]] = []
+    case_of = cache(partial(cases.case_of, db))
+    for each in arrivals:
+        instance, patient = each.instance, each.instance.patient
+        (resent if instance.uid in known else first_versions).append(
+            {
+                "case_id": None
+                if instance.role is Role.OTHER
+                else case_of(patient.id, patient.issuer),
+                "uid": instance.uid,
+                "series_uid": instance.series_uid,
+                "role": instance.role,
+                "patient": vars(patient),
+                "sha256": instance.digest,
+                "file": instance.digest,
+                "has_pixels": True,
+                "sender": each.sender,
+                "standing": Standing.CURRENT,
+                "received_at": each.at,
+            }
+        )
+        known.add(instance.uid)
+    if first_versions:
+        db.execute(instances.insert(), first_versions)
+    news = first_versions + [row for row in resent if _index_again(db, row)]
+    for case_id, is_slide in {
+        (x["case_id"], x["role"] is Role.SLIDE) for x in news if x["case_id"]
+    }:
+        _wake(db, case_id, is_slide, quiet_s)
+    sent = Counter((x["sender"], x["case_id"], x["role"]) for x in first_versions + resent)
+    for (sender, case_id, role), count in sent.items():
+        audit.note(db, sender, "sent", case_id, f"{count} {role}")
+
+
+def _index_again(db: Connection, row: dict[str, Any]) -> bool:
+    """Enter a file whose UID is known. Returns whether its case needs to hear of it."""
+    same_uid, in_use = instances.c.uid == row["uid"], current(db, row["uid"])
+    same_content = same_uid & (instances.c.sha256 == row["sha256"])
+    if in_use and in_use.sha256 == row["sha256"]:
         # The last version sent counts, so any that came in between is out of date.
-        between = (instances.c.uid == instance.uid) & (instances.c.standing == Standing.PENDING)
-        db.execute(instances.update().where(between).values(standing=Standing.REPLACED))
-        return
-    patient, relevant = instance.patient, instance.role is not Role.OTHER
-    case_id = cases.case_of(db, patient.id, patient.issuer) if relevant else None
-    arrival = {
-        "standing": Standing.PENDING if current else Standing.CURRENT,
-        "received_at": time.time(),
-    }
-    row = insert(instances).values(
-        case_id=case_id,
-        uid=instance.uid,
-        series_uid=instance.series_uid,
-        role=instance.role,
-        patient=asdict(patient),
-        sha256=instance.digest,
-        **arrival,
-    )
-    db.execute(row.on_conflict_do_update(["uid", "sha256"], set_=arrival))
-    if relevant:
-        cases.touch(db, schema.cases.c.id == case_id, quiet_s)
+        between = instances.update().where(same_uid, instances.c.standing == Standing.PENDING)
+        db.execute(between.values(standing=Standing.REPLACED))
+        if in_use.has_pixels:
+            trash.add(db, [row["file"]] * (row["file"] != in_use.file))
+        else:
+            replace_file(db, in_use, row["file"], has_pixels=True)
+        return not in_use.has_pixels
+    row = row | {"standing": Standing.PENDING if in_use else Standing.CURRENT}
+    trash.add(db, db.scalars(select(instances.c.file).where(same_content)).all())
+    if not db.execute(instances.update().where(same_content).values(row)).rowcount:
+        db.execute(instances.insert(), row)
+    return True
 
 
-def _current(db: Connection, uid: str) -> Row[Any] | None:
-    query = select(instances).where(
-        instances.c.uid == uid, instances.c.standing == Standing.CURRENT
-    )
-    return db.execute(query).first()
+def _wake(db: Connection, case_id: int, by_slide: bool, quiet_s: float) -> None:
+    cases.update(db, case_id, received_at=time.time(), swept=False, closed_at=None)
+    which = schema.cases.c.id == case_id
+    if by_slide:  # it neither voids nor puts off a report on the CT
+        jobs.retry(db, case_id, Lane.SLIDES)
+        jobs.schedule(db, which, Lane.REPORT, quiet_s, postpone=False)
+    else:
+        cases.touch(db, which, quiet_s)
+
+
+def current(db: Connection, uid: str) -> Row[Any] | None:
+    return db.execute(select(instances).where(instances.c.uid == uid, IS_CURRENT)).first()
 
 
 def rows(db: Connection, case_id: int, standing: Standing) -> list[Row[Any]]:
     """A case's files in the order of their arrival, but for those set aside."""
-    query = select(instances).where(
-        instances.c.case_id == case_id, instances.c.standing == standing, ~instances.c.aside
-    )
-    return list(db.execute(query.order_by(instances.c.received_at)))
+    return [row for row in all_rows(db, case_id) if row.standing == standing and not row.aside]
+
+
+def all_rows(db: Connection, case_id: int) -> list[Row[Any]]:
+    query = select(instances).where(instances.c.case_id == case_id)
+    return list(db.execute(query.order_by(instances.c.received_at, instances.c.id)))
+
+
+def replace_file(db: Connection, row: Row[Any], file: str, *, has_pixels: bool) -> None:
+    """Keep an instance in another form. Reports go on knowing it by its first checksum."""
+    update = instances.update().where(instances.c.id == row.id)
+    db.execute(update.values(file=file, has_pixels=has_pixels))
+    trash.add(db, [row.file])
+
+
+def series_sizes(db: Connection, uids: Sequence[str]) -> dict[str, tuple[int, int]]:
+    """For each series at hand: its number of instances, and of those that have their pixels."""
+    with_pixels = func.count().filter(instances.c.has_pixels)
+    query = select(instances.c.series_uid, func.count(), with_pixels)
+    query = query.where(instances.c.series_uid.in_(uids), IS_CURRENT)
+    return {uid: (a, b) for uid, a, b in db.execute(query.group_by(instances.c.series_uid))}
 
 
 def namesakes(db: Connection, patient_id: str) -> int:
-    """How many patients with this id have images."""
+    """How many patients with this id have images. Those whose images have expired still count."""
     case = schema.cases.c
-    has_images = exists().where(
-        instances.c.case_id == case.id, instances.c.standing == Standing.CURRENT
-    )
+    has_images = exists().where(instances.c.case_id == case.id, IS_CURRENT) | case.expired
     query = select(func.count()).select_from(schema.cases)
     return db.execute(query.where(case.patient_id == patient_id, has_images)).scalar_one()
 
 
 def as_instance(folder: Folder, row: Row[Any]) -> Instance:
     return Instance(
-        path=folder.file(row.sha256),
+        path=folder.file(row.file),
         name=f"{'CT' if row.role == Role.CT else row.role} {row.uid}",
         role=Role(row.role),
         uid=row.uid,
@@ -107,44 +143,12 @@ def as_instance(folder: Folder, row: Row[Any]) -> Instance:
     )
 
 
-def settle_versions(folder: Folder, case_id: int) -> None:
-    """Compare each resent instance with the one in use. This may decode pixels."""
-    with folder.transaction() as db:
-        pending = rows(db, case_id, Standing.PENDING)
-    for new in pending:
-        with folder.transaction() as db:
-            old = _current(db, new.uid)
-        assert old  # a file is pending only because another is current
-        try:
-            standing = STANDINGS[difference(as_instance(folder, old), as_instance(folder, new))]
-        except DicomError:
-            standing = Standing.QUARANTINED
-        if standing is Standing.QUARANTINED and old.aside:
-            standing = Standing.CURRENT  # a person has ruled against the old one
-        with folder.transaction() as db:
-            if _current(db, new.uid) != old:
-                cases.touch(db, schema.cases.c.id == case_id)
-            else:
-                _apply(db, old, new, standing)
-
-
-def _apply(db: Connection, old: Row[Any], new: Row[Any], standing: Standing) -> None:
-    still_pending = (instances.c.id == new.id) & (instances.c.standing == Standing.PENDING)
-    changed = db.execute(instances.update().where(still_pending).values(standing=standing)).rowcount
-    if changed and standing is Standing.CURRENT:
-        replaced = instances.update().where(instances.c.id == old.id)
-        db.execute(replaced.values(standing=Standing.REPLACED))
-        if old.case_id != new.case_id:  # the correction has moved it to another patient
-            ids = [old.patient["id"], new.patient["id"]]
-            cases.touch(db, schema.cases.c.patient_id.in_(ids))
-
-
-def set_aside(db: Connection, uid: str, aside: bool) -> int:
-    """Take an instance or a series out of its case, or put it back. No file is deleted."""
+def set_aside(db: Connection, uid: str, aside: bool) -> list[int | None]:
+    """Take an instance or a series out of its case, or put it back. Returns each one's case."""
     named = or_(instances.c.uid == uid, instances.c.series_uid == uid)
-    update = instances.update().where(named, instances.c.standing == Standing.CURRENT)
+    update = instances.update().where(named, IS_CURRENT)
     found = db.scalars(update.values(aside=aside).returning(instances.c.case_id)).all()
     if not found:
-        raise NodeError(f"There is no instance or series with the UID {uid!r}.")
+        raise NotFoundError(f"There is no instance or series with the UID {uid!r}.")
     cases.touch(db, schema.cases.c.id.in_(set(found)))
-    return len(found)
+    return list(found)

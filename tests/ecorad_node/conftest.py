@@ -1,22 +1,29 @@
+import tempfile
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
 from ecorad_node.clinical import read_clinical
+from ecorad_node.models import Scoring
 from ecorad_node.pipeline import Case, assess
-from nomogram import RiskLimits, load_model
+from ecorad_node.settings import Settings
+from ecorad_node.store.folder import open_folder
 from tests.support.dicom import instances
+from tests.support.patients import write_small_patient
+from tests.support.postgres import postgres
+from tests.support.stepped import SteppedNode
 
 
 @pytest.fixture(scope="session")
 def run_case(synthetic, tmp_path_factory):
     """Run the pipeline on files, with the synthetic patient's record changed as given."""
-    model, cache = load_model(), tmp_path_factory.mktemp("features")
+    scoring, cache = Scoring(Settings()), tmp_path_factory.mktemp("features")
     (record,) = read_clinical(synthetic / "clinical.csv")
 
     def run(*paths, clinical=True, final=True, **changes):
         case = Case(instances(*paths), replace(record, **changes) if clinical else None, final)
-        return assess(case, model, RiskLimits(), cache)
+        return assess(case, scoring, cache)
 
     return run
 
@@ -34,3 +41,29 @@ def outline(synthetic):
 @pytest.fixture
 def slide(synthetic):
     return synthetic / "slide.dcm"
+
+
+@pytest.fixture(scope="session")
+def postgresql():
+    with postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def stepped(request, tmp_path):
+    """On SQLite, unless a test passes "postgresql"."""
+    kind = getattr(request, "param", "sqlite")
+    url = request.getfixturevalue(kind).new_database() if kind == "postgresql" else None
+    with open_folder(tmp_path / "node", create=True, url=url) as folder:
+        yield SteppedNode(folder, tmp_path)
+
+
+@pytest.fixture
+def patient(tmp_path):
+    """Writes small patient number n, and returns the files with the outline last."""
+
+    def write(number, *arguments, **attributes):
+        folder = Path(tempfile.mkdtemp(dir=tmp_path))
+        return write_small_patient(folder, number, *arguments, **attributes)
+
+    return write

@@ -7,10 +7,12 @@ import highdicom
 import pytest
 from pydicom import dcmread
 
+from dicom_io.network.peers import Peer
 from ecorad_node.demo.run import HOST, free_port
+from tests.support.archives import orthanc
 from tests.support.dicom import chain, numbers, validate
-from tests.support.servers import Archive, Node, http, orthanc
-from tests.support.tools import ecorad, run, tool, wait_for
+from tests.support.servers import Archive, Node
+from tests.support.tools import ecorad, run, tool
 
 HEADLINE = {"EcoRad signature", "Morisita-Horn index", "3-year survival", "5-year survival"}
 
@@ -41,31 +43,32 @@ def offline(data, tmp_path_factory):
 def test_orthanc_routes_a_case_and_gets_the_fused_report(data, parts, offline, tmp_path):
     dicom_port = free_port()
     node = Node(tmp_path, [f"ORTHANC@{HOST}:{dicom_port}"], settings="")
-    with orthanc(tmp_path, dicom_port, node.port) as port, node:
+    with orthanc(tmp_path / "pacs", DicomPort=dicom_port) as pacs, node:
+        pacs.know(Peer("ECORAD", HOST, node.port))
 
         def call(path, body=None):
-            return json.loads(http(port, path, body and json.dumps(body).encode()))
+            return pacs.call("POST" if body else "GET", path, json=body)
 
         def route_everything():
-            assert call("/modalities/ecorad/store", call("/patients"))["FailedInstancesCount"] == 0
+            assert call("/modalities/ECORAD/store", call("/patients"))["FailedInstancesCount"] == 0
 
         def reports():
             return call("/tools/find", {"Level": "Instance", "Query": {"Modality": "SR"}})
 
-        for file in (file for files in parts.values() for file in files):
-            http(port, "/instances", file.read_bytes())
+        pacs.load(*(file for files in parts.values() for file in files))
         ecorad("clinical", "import", data / "ct/clinical.csv", "--data", node.data)
         route_everything()
         sent = time.monotonic()
-        node.settle()
-        (found,) = wait_for(reports)
+        (case,) = node.settle()
+        (found,) = call(
+            "/tools/find", {"Level": "Instance", "Query": {"SOPInstanceUID": case.report_uid}}
+        )
         assert time.monotonic() - sent < 60
         study = call(f"/instances/{found}/study")["MainDicomTags"]["StudyInstanceUID"]
-        (tmp_path / "report.dcm").write_bytes(http(port, f"/instances/{found}/file"))
+        (tmp_path / "report.dcm").write_bytes(pacs.http.get(f"/instances/{found}/file").content)
 
         route_everything()  # this time with the node's own report among it
-        assert node.settle()[0].reports == 1
-        assert reports() == [found]
+        assert node.settle()[0].reports == len(reports()) == case.reports
 
     assert study == dcmread(parts["ct"][0]).StudyInstanceUID
     validate(tmp_path / "report.dcm")

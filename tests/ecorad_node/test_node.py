@@ -1,8 +1,6 @@
 """The running node, on real sockets, with the synthetic patient."""
 
 import json
-import sqlite3
-from contextlib import closing
 
 import pytest
 
@@ -22,7 +20,8 @@ def node(tmp_path, archive):
     with Node(tmp_path, [archive.address]) as running:
         yield running
     assert "SYNTHETIC" not in running.log.read_text()
-    assert "Traceback" not in running.log.read_text()
+    levels = {json.loads(line)["level"] for line in running.log.read_text().splitlines()}
+    assert levels == {"INFO"}
 
 
 def import_clinical(node, synthetic, old="", new="", status=0):
@@ -71,7 +70,7 @@ def test_a_case_grows_and_each_report_replaces_the_last(
 
 
 @pytest.mark.parametrize("moment", ["received", "computing", "undelivered"])
-def test_kill_9_and_a_restart_give_one_report(
+def test_kill_9_and_a_restart_give_one_current_report(
     tmp_path, archive, synthetic, ct, outline, slide, moment
 ):
     archive.status = 0xA700
@@ -80,30 +79,31 @@ def test_kill_9_and_a_restart_give_one_report(
     with node:
         node.send(slide, ct, outline)
         if moment == "computing":
-            wait_for(lambda: list(node.data.glob("features/*/*.json")))  # the CT's, not the slide's
+            wait_for(lambda: list(node.data.glob("measured/*/*.json")))  # the CT's, not the slide's
         elif moment == "undelivered":
             wait_for(lambda: "0xA700" in str(node.cases()[0].detail))
         node.kill()
-        assert node.cases()[0].reports == (moment == "undelivered")
         archive.status = 0
         node.start().settle()
         node.send(slide, ct, outline)
-        assert node.settle()[0].reports == 1
-    (report,) = archive.reports
+        assert node.settle()[0].reports == 2
+    _, report = chain(archive.reports)  # the first is on the CT, which does not wait for the slide
     assert {"EcoRad signature", "Exploratory survival at 3 years"} <= set(numbers(report))
 
 
-def test_a_stop_does_not_wait_for_a_running_case(tmp_path, archive, synthetic, slide):
-    with Node(tmp_path, [archive.address], "quiet_s = 2") as node:
+def test_neither_a_ct_nor_a_stop_waits_for_slides(tmp_path, archive, synthetic, slide, patient):
+    with Node(tmp_path, [archive.address], "quiet_s = 1") as node:
         import_clinical(node, synthetic)
-        for number in range(16):
+        for number in range(24):
             glass = {"ContainerIdentifier": str(number), **new_uids()}
             node.send(altered(slide, tmp_path / "slide.dcm", **glass))
-        wait_for(lambda: list(node.data.glob("features/*/*.json")))
+        wait_for(lambda: list(node.data.glob("measured/*/*.json")))
+        node.send(*patient(1))
+        wait_for(lambda: archive.files)
     assert node.cases()[0].state == "running"
     with node:
         node.settle()
-    assert len(archive.reports) == 1
+    assert [each.PatientID for each in archive.reports] == ["SYNTHETIC-1", "SYNTHETIC-001"]
 
 
 def test_a_resent_instance_is_a_correction_or_is_quarantined(node, archive, ct, outline, tmp_path):
@@ -196,12 +196,7 @@ def test_a_job_that_keeps_failing_is_shown_and_a_restart_runs_it_again(
         (case,) = node.settle()
         assert case.state == "failed"
         assert "ran for more than" in case.detail[0]
+        assert "1 job again" in ecorad("retry", "SYNTHETIC-001", "--data", node.data).stdout
+        assert node.settle()[0].state == "failed"
     with Node(tmp_path, [archive.address]):
         assert wait_for(lambda: len(archive.files)) == 1
-
-
-def test_a_data_folder_from_a_newer_version_is_refused(tmp_path, synthetic):
-    ecorad("clinical", "import", synthetic / "clinical.csv", "--data", tmp_path)
-    with closing(sqlite3.connect(tmp_path / "node.sqlite")) as db, db:
-        db.execute("UPDATE data_format SET version = 99")
-    assert "data format 99" in ecorad("cases", "--data", tmp_path, status=2).stderr

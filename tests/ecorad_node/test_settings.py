@@ -25,9 +25,32 @@ def test_the_default_is_loopback():
         ('send_to = ["PACS@localhost"]', "needs a port"),
         ("high_risk_from = 0.05", "risk limits must rise"),
         ("port = ", "cannot be read"),
+        ('console_host = "0.0.0.0"', "needs console_tls"),
+        ("dicom_tls = true", "needs a certificate and a key"),
+        ('dicom_tls = true\ntls = { certificate = "a", key = "b" }', "needs authorities"),
+        ('database = "postgresql://a:hunter2@localhost/b"', "leave the password out"),
+        ('peers.a.fhir = "https://a:hunter2@localhost"', "must hold no secret"),
+        ('peers.a = { fhir = "https://localhost", authorization = "hunter2" }', "where the secret"),
+        ('peers.a = { fhir = "http://ehr.invalid", authorization.env = "A" }', "needs an https"),
+        ('send_to = ["pacs"]', "neither under"),
+        ('send_to = { "A@localhost:1" = ["fhir"] }', "cannot take fhir"),
+        ('fetch_from = ["a"]\npeers.a.folder = "."', "not an archive"),
+        ('rules = [{ name = "a", tags.Modalty = "CT" }]', "rules.1.tags.Modalty.*not a text attr"),
+        ('rules = [{ name = "a", tag.Modality = "CT" }]', "no such setting"),
+        ('rules = [{ name = "a" }, { name = "a" }]', "same name"),
+        ("close_after_days = 0", "greater than 0"),
     ],
 )
 def test_bad_settings_are_refused_with_their_cause(tmp_path, text, cause):
     (tmp_path / "node.toml").write_text(text)
-    with pytest.raises(NodeError, match=f"node.toml.*{cause}"):
+    with pytest.raises(NodeError, match=f"node.toml.*{cause}") as refusal:
         load_settings(tmp_path / "node.toml")
+    assert "hunter2" not in str(refusal.value)
+
+
+def test_a_case_can_be_kept_for_ever(stepped, patient):
+    stepped.configure('send_to = ["out"]\nclose_after_days = inf\nexpire_after_days = inf')
+    stepped.receive(*patient(1), *patient(2)[:-1])
+    stepped.settle()
+    stepped.let_pass(10_000)
+    assert stepped.images() == 10

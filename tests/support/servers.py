@@ -1,9 +1,9 @@
-"""A node, an archive and Orthanc, each on loopback ports of its own."""
+"""A node, its workers and an archive, each on loopback ports of its own."""
 
-import json
-import socket
+import os
+import signal
 import subprocess
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from urllib.request import ProxyHandler, Request, build_opener
 
 from pydicom import dcmread
@@ -12,9 +12,9 @@ from pynetdicom import AE, AllStoragePresentationContexts, evt
 from dicom_io.network.peers import Peer
 from dicom_io.network.sender import send
 from ecorad_node.demo.run import HOST, free_port
+from ecorad_node.store import overview
 from ecorad_node.store.folder import open_folder
-from ecorad_node.store.overview import summarise
-from tests.support.tools import ECORAD, tool, wait_for
+from tests.support.tools import ECORAD, wait_for
 
 
 def http(port, path, body=None):
@@ -22,17 +22,46 @@ def http(port, path, body=None):
         return reply.read()
 
 
-def wait_for_port(process, port):
-    def listening():
-        assert process.poll() is None, "the server has stopped"
-        with suppress(ConnectionRefusedError), socket.create_connection((HOST, port)):
-            return True
+class _Process:
+    """One of our commands, which logs `ready` once it has started."""
 
-    wait_for(listening)
+    def launch(self):
+        with self.log.open("a") as output:
+            self._log_start = output.tell()
+            self.process = subprocess.Popen(
+                [*ECORAD, *map(str, self.command())], stdout=output, stderr=output, process_group=0
+            )
+
+    def is_ready(self):
+        return self.ready.encode() in self.log.read_bytes()[self._log_start :]
+
+    def start(self):
+        self.launch()
+        wait_for(lambda: self.is_ready() or self.process.poll() is not None)
+        assert self.process.poll() is None, self.log.read_text()
+        return self
+
+    __enter__ = start
+
+    def __exit__(self, failure, *_):
+        self.process.terminate()
+        try:
+            assert failure or self.process.wait(30) == 0, self.log.read_text()
+        finally:
+            self.kill()
+
+    def kill(self, how=signal.SIGKILL):
+        """It reaches the children too."""
+        with suppress(ProcessLookupError):
+            os.killpg(self.process.pid, how)
+        if how == signal.SIGKILL:
+            self.process.wait()
 
 
-class Node:
+class Node(_Process):
     """`ecorad serve` in a process of its own."""
+
+    ready = "listens on"
 
     def __init__(self, folder, send_to, settings="quiet_s = 0.5", more=()):
         self.data, self.log = folder / "node", folder / "node.log"
@@ -41,28 +70,11 @@ class Node:
         self.more = more
         self.send_to, self.port, self.console_port = send_to, free_port(), free_port()
 
-    def start(self):
-        command = [*ECORAD, "serve", "--data", self.data, "--config", self.config, *self.more]
-        command += ["--port", str(self.port), "--console-port", str(self.console_port)]
+    def command(self):
+        yield from ("serve", "--data", self.data, "--config", self.config, *self.more)
+        yield from ("--port", self.port, "--console-port", self.console_port)
         for address in self.send_to:
-            command += ["--send-to", address]
-        with self.log.open("a") as output:
-            self.process = subprocess.Popen(command, stdout=output, stderr=output)
-        wait_for_port(self.process, self.console_port)
-        return self
-
-    __enter__ = start
-
-    def __exit__(self, *_):
-        self.process.terminate()
-        try:
-            assert self.process.wait(30) == 0, self.log.read_text()
-        finally:
-            self.process.kill()
-
-    def kill(self):
-        self.process.kill()
-        self.process.wait()
+            yield from ("--send-to", address)
 
     def send(self, *paths):
         for path in paths:
@@ -71,19 +83,27 @@ class Node:
 
     def cases(self):
         with open_folder(self.data) as folder:
-            return summarise(folder)
+            return overview.page(folder, limit=None)[::-1] + overview.without_images(folder)
 
-    def settle(self):
-        """Wait until there is nothing left to compute or deliver, and return the cases."""
+    def settle(self, seconds=90):
+        """Wait until there is nothing left to file, compute or deliver, and return the cases."""
 
         def settled():
-            cases = self.cases()
-            busy = any(
-                x.state in ("queued", "running") or "delivery" in str(x.detail) for x in cases
-            )
+            cases = [] if any(self.data.glob("inbox/*")) else self.cases()
+            busy = any(x.state in overview.BUSY or "delivery" in str(x.detail) for x in cases)
             return not busy and cases
 
-        return wait_for(settled)
+        return wait_for(settled, seconds, every_s=seconds / 900)
+
+
+class Worker(_Process):
+    ready = "The worker is ready"
+
+    def __init__(self, node, name):
+        self.data, self.log = node.data, node.log.with_stem(name)
+
+    def command(self):
+        return "worker", "--data", self.data
 
 
 class Archive:
@@ -114,28 +134,3 @@ class Archive:
     @property
     def reports(self):
         return [dcmread(path) for path in self.files]
-
-
-@contextmanager
-def orthanc(folder, dicom_port, node_port):
-    """Start Orthanc with the node as a modality, and yield its HTTP port."""
-    port = free_port()
-    settings = {
-        "StorageDirectory": str(folder / "orthanc"),
-        "IndexDirectory": str(folder / "orthanc"),
-        "HttpPort": port,
-        "DicomPort": dicom_port,
-        "DicomAet": "ORTHANC",
-        "AuthenticationEnabled": False,
-        "RemoteAccessAllowed": False,
-        "DicomModalities": {"ecorad": ["ECORAD", HOST, node_port]},
-    }
-    (folder / "orthanc.json").write_text(json.dumps(settings))
-    with (folder / "orthanc.log").open("w") as log:
-        process = subprocess.Popen([tool("Orthanc"), folder / "orthanc.json"], stderr=log)
-    try:
-        wait_for_port(process, port)
-        yield port
-    finally:
-        process.terminate()
-        process.wait()

@@ -65,9 +65,9 @@ def r(package, script, **inputs):
     return json.loads(run(tool("Rscript"), "-e", program, input=text).stdout)
 
 
-def wait_for(condition, seconds=90):
+def wait_for(condition, seconds=90, every_s=0.1):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, f"nothing happened within {seconds} s"
-        time.sleep(0.1)
+        time.sleep(every_s)
     return found

@@ -4,13 +4,12 @@ import multiprocessing
 import os
 import signal
 import threading
-import traceback
 from collections.abc import Callable
 from multiprocessing import forkserver
 from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
-from ecorad_node.service.logs import configure_logging
+from ecorad_node.service.logs import configure_logging, describe
 
 T = TypeVar("T")
 
@@ -55,9 +54,7 @@ def _child(sender: Connection, function: Callable[..., Any], arguments: tuple[An
     try:
         sender.send((None, function(*arguments)))
     except Exception as error:  # noqa: BLE001 (the parent decides what follows)
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        cause = getattr(error, "strerror", None) or type(error).__name__
-        sender.send((f"{cause} in {place.name} ({place.filename}, line {place.lineno})", None))
+        sender.send((describe(error), None))
 
 
 def _end_with_parent() -> None:

@@ -1,0 +1,136 @@
+"""The systems that the node sends to or fetches from, and the secrets that they ask for."""
+
+import ipaddress
+import os
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    PlainSerializer,
+    model_validator,
+)
+
+from dicom_io.network.peers import Peer
+from dicom_io.network.tls import Credentials
+from ecorad_node.errors import NodeError
+
+
+class Output(StrEnum):
+    """The forms that a report can take."""
+
+    SR = "sr"
+    FHIR = "fhir"
+    JSON = "json"
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+def with_port(peer: Peer) -> Peer:
+    if peer.port is None:
+        raise ValueError(f"{peer} needs a port, as in {peer}:104")
+    return peer
+
+
+def _web_address(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.username or parts.query:
+        raise ValueError("a URL must hold no secret and no query; use authorization")
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise ValueError(f"{url!r} is not a URL such as https://pacs.example.org/dicom-web")
+    return url.rstrip("/")
+
+
+Address = Annotated[
+    Peer,
+    BeforeValidator(lambda x: Peer.parse(x) if isinstance(x, str) else x),
+    PlainSerializer(str),
+]
+Url = Annotated[str, AfterValidator(_web_address)]
+
+
+class Secret(Section):
+    """Where a secret is. Settings never hold one, so they may be shown and stored."""
+
+    file: Path | None = None
+    env: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _names_one_place(cls, value: object) -> object:
+        if not isinstance(value, dict) or sum(map(bool, value.values())) != 1:
+            raise ValueError('say where the secret is, as { file = "PATH" } or { env = "NAME" }')
+        return value
+
+    def read(self) -> str:
+        try:
+            value = self.file.read_text("utf-8-sig") if self.file else os.getenv(self.env or "", "")
+        except OSError as error:
+            raise NodeError(f"{self.file}: {error.strerror}.") from error
+        value = value.strip()
+        if not (value and value.isascii() and value.isprintable()):
+            raise NodeError(
+                f"{self.file or self.env}: it must hold a secret, as one line of ASCII."
+            )
+        return value
+
+
+class Tls(Section):
+    """The node's own certificate and key, and the authorities that it trusts."""
+
+    certificate: Path | None = None
+    key: Path | None = None
+    authorities: Path | None = None
+
+    @property
+    def credentials(self) -> Credentials:
+        return Credentials(self.certificate, self.key, self.authorities)
+
+
+class Remote(Section):
+    """Another system, which is reached in one of four ways."""
+
+    dicom: Annotated[Address, AfterValidator(with_port)] | None = None
+    dicomweb: Url | None = None
+    fhir: Url | None = None
+    folder: Path | None = None
+    tls: bool = False
+    commit: bool = False
+    retrieve_by: Literal["get", "move"] = "move"
+    authorization: Secret | None = None
+
+    @property
+    def is_archive(self) -> bool:
+        return bool(self.dicom or self.dicomweb)
+
+    @property
+    def outputs(self) -> tuple[Output, ...]:
+        """Those that it can take."""
+        if self.folder:
+            return tuple(Output)
+        return (Output.SR,) if self.is_archive else (Output.FHIR,)
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if sum(map(bool, (self.dicom, self.dicomweb, self.fhir, self.folder))) != 1:
+            raise ValueError("give exactly one of dicom, dicomweb, fhir and folder")
+        if (self.tls or self.commit) and not self.dicom:
+            raise ValueError("tls and commit are for a dicom peer; a URL asks for TLS with https")
+        url = urlsplit(self.dicomweb or self.fhir or "")
+        if self.authorization and not (url.scheme == "https" or is_loopback(url.hostname or "")):
+            raise ValueError("authorization needs an https URL, or anyone on the way could read it")
+        return self

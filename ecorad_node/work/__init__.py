@@ -1,0 +1,1 @@
+"""The jobs of a case, and what runs them: in the node itself, or in workers beside it."""

@@ -1,0 +1,100 @@
+"""Assesses a case, and queues a report if it has something new to say."""
+
+import json
+import time
+from typing import Any
+
+from sqlalchemy import Connection
+
+from dicom_io.instances import Role, read_instance
+from ecorad_node.measure.slides import NewSlides
+from ecorad_node.pipeline import assess
+from ecorad_node.report.chain import Current, NewReport, next_report
+from ecorad_node.result import Outcome, State
+from ecorad_node.settings import Settings
+from ecorad_node.store import audit, cases, jobs, outbox, resent, schema, searches, trash
+from ecorad_node.store.folder import Folder
+from ecorad_node.store.schema import Lane, Standing
+from ecorad_node.work.snapshot import Snapshot
+
+CHANGED = "its input has changed meanwhile"
+
+
+def report(folder: Folder, case_id: int, settings: Settings) -> str:
+    """It reads no slide, but leaves new ones to their own lane, which then calls for it again."""
+    resent.settle(folder, case_id, (Role.CT, Role.OUTLINE))
+    with folder.reading() as db:
+        slides_job = jobs.get(db, case_id, Lane.SLIDES)
+    seen = Snapshot.of(folder, case_id, settings)
+    with folder.reading() as db:
+        own_job = jobs.get(db, case_id, Lane.REPORT)
+    in_mid_series = time.time() < seen.last_arrival(slides=False) + settings.quiet_s
+    if in_mid_series and own_job and own_job.due_at is not None:
+        return CHANGED
+
+    slides_failed = bool(slides_job and slides_job.failure)
+    if seen.row.withdrawn_because:
+        outcome = Outcome(State.WITHDRAWN, (f"Reason: {seen.row.withdrawn_because}",))
+    else:
+        new_slides = NewSlides.GIVE_UP if slides_failed else NewSlides.LEAVE_FOR_LATER
+        outcome = assess(seen.case, seen.scoring, folder.features(case_id), new_slides)
+    content = json.loads(outcome.result.to_json()) if outcome.result else None
+    last, new = seen.last_report, None
+    awaits_pixels = outcome.remarks.needs_pixels and not seen.case.final
+    if not (awaits_pixels or _only_awaits_slides(outcome, content, seen)):
+        current = last and Current(read_instance(folder.file(last.sha256)), last.fingerprint)
+        new = next_report(outcome, seen.case.instances, current or None, settings)
+
+    with folder.transaction() as db:
+        if cases.get(db, case_id).revision != seen.row.revision:
+            return CHANGED
+        if outbox.newest(db, case_id) != last:
+            return "another worker has reported it"
+        waits = awaits_pixels or outcome.remarks.slices_may_follow
+        detail = [*outcome.detail, *seen.notes]
+        recheck_at = seen.give_up_at if waits else None
+        cases.update(db, case_id, state=outcome.state, detail=detail, recheck_at=recheck_at)
+        if new:
+            _queue(db, folder, settings, seen, outcome, new, content)
+        if outcome.remarks.wanted and settings.fetch_from:
+            searches.begin(db, seen.row.patient_id, seen.row.issuer, outcome.remarks.wanted)
+        resent_slide = any(
+            x.role == Role.SLIDE and x.standing == Standing.PENDING for x in seen.files
+        )
+        if (outcome.remarks.slides_pending or resent_slide) and not slides_failed:
+            quiet_in_s = max(seen.last_arrival(slides=True) + settings.quiet_s - time.time(), 0)
+            jobs.schedule(db, schema.cases.c.id == case_id, Lane.SLIDES, quiet_in_s)
+    return str(outcome.state)
+
+
+def _only_awaits_slides(outcome: Outcome, content: dict[str, Any] | None, seen: Snapshot) -> bool:
+    """While slides are being read, a report goes ahead of them only if the last is out of date."""
+    if not outcome.remarks.slides_pending:
+        return False
+    last = seen.last_report.result if seen.last_report else None
+    if not (last and content):
+        # Without a CT there is nothing to say yet, unless the last report's CT has gone.
+        return not content and not (last and last["ct"])
+    return all(content[part] == last[part] for part in ("patient", "clinical", "ct"))
+
+
+def _queue(
+    db: Connection,
+    folder: Folder,
+    settings: Settings,
+    seen: Snapshot,
+    outcome: Outcome,
+    new: NewReport,
+    content: dict[str, Any] | None,
+) -> None:
+    outbox.add(
+        db,
+        settings,
+        outcome.rule if content or not seen.last_report else seen.last_report.rule,
+        case_id=seen.row.id,
+        uid=new.uid,
+        sha256=trash.store(folder, new.content),
+        fingerprint=new.fingerprint,
+        result=content,
+    )
+    audit.note(db, audit.NODE, "reported", seen.row.id, f"report {new.uid}")

@@ -1,0 +1,131 @@
+"""Released data folders, and backups."""
+
+import shutil
+import sqlite3
+import tarfile
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from pydicom import dcmread
+
+from ecorad_node.errors import NodeError
+from ecorad_node.store import backup, overview, schema
+from ecorad_node.store.folder import NODE_LOCK, Folder, open_folder
+from tests.support.dicom import numbers, replaced_uid
+from tests.support.patients import clinical_row
+from tests.support.servers import Archive
+from tests.support.stepped import SteppedNode
+
+
+@pytest.fixture
+def format_1(tmp_path):
+    """What version 0.2.0 left of patients 1 to 5 and 9, each at another step."""
+    with tarfile.open(Path(__file__).parent / "released/folder-1.tar.xz") as file:
+        file.extractall(tmp_path / "old", filter="data")
+    return tmp_path / "old/node"
+
+
+def test_a_folder_of_format_1_opens_whole_and_its_work_goes_on(format_1, tmp_path):
+    files = set(format_1.glob("files/*/*"))
+    with open_folder(format_1) as folder, Archive(tmp_path) as archive:
+        with folder.reading() as db:
+            assert compare_metadata(MigrationContext.configure(db), schema.metadata) == []
+        before = overview.page(folder)[::-1] + overview.without_images(folder)
+        assert [(x.patient_id[-1], x.state, x.reports) for x in before] == [
+            ("1", "reported", 1),
+            ("2", "withdrawn", 2),
+            ("5", "waiting", 0),
+            ("3", "reported", 1),
+            ("4", "queued", 0),
+            ("9", "waiting", 0),
+        ]
+        node = SteppedNode(folder, tmp_path, f'send_to = ["{archive.address}"]')  # at a new port
+        node.let_pass(29)
+        assert [x.PatientID[-1] for x in archive.reports] == ["3", "4"]
+        assert files < set(format_1.glob("files/*/*"))
+
+        node.stage(clinical_row(1, t_stage="pT4a"))
+        node.settle()
+    old, new = dcmread(before[0].report_file), archive.reports[-1]
+    assert replaced_uid(new) == old.SOPInstanceUID
+    assert numbers(new)["EcoRad signature"] == numbers(old)["EcoRad signature"]
+
+
+def test_a_folder_is_not_migrated_under_a_running_older_node(format_1):
+    with Folder(format_1, None).lock(NODE_LOCK), pytest.raises(NodeError, match="older node"):
+        open_folder(format_1).__enter__()
+
+
+def test_a_migration_that_fails_changes_no_row(format_1):
+    def dump():
+        with closing(sqlite3.connect(format_1 / "node.sqlite")) as db:
+            return list(db.iterdump())
+
+    with closing(sqlite3.connect(format_1 / "node.sqlite")) as db:
+        db.execute("CREATE TABLE audit (x)")  # the last one that it makes
+    before = dump()
+    with pytest.raises(NodeError, match="already exists"):
+        open_folder(format_1).__enter__()
+    assert dump() == before
+
+
+def test_a_folder_from_a_newer_version_is_refused_by_name(stepped):
+    with stepped.folder.transaction() as db:
+        db.execute(schema.data_format.update().values(version=99))
+    with pytest.raises(NodeError, match="data format 99"):
+        open_folder(stepped.folder.path).__enter__()
+
+
+def test_a_backup_goes_from_sqlite_to_postgresql_and_back_with_all_it_held(
+    stepped, patient, postgresql, tmp_path
+):
+    stepped.receive(*patient(1))
+    stepped.settle()
+    stepped.let_pass(31)
+    stepped.receive(*patient(2))  # acknowledged, and still in the inbox
+    tables = [table for table in schema.metadata.sorted_tables if table is not schema.audit]
+    rows = [sorted(stepped.rows(table), key=str) for table in tables]
+
+    assert backup.back_up(stepped.folder.path, tmp_path / "first", "test") == []
+    shutil.rmtree(stepped.folder.path)
+    url = postgresql.new_database()
+    assert backup.restore(tmp_path / "first", tmp_path / "shared", url, "test") == []
+    assert backup.back_up(tmp_path / "shared", tmp_path / "second", "test") == []
+    assert backup.restore(tmp_path / "second", tmp_path / "local", None, "test") == []
+
+    for name in ("shared", "local"):
+        with open_folder(tmp_path / name) as folder:
+            stepped.folder = folder
+            assert [sorted(stepped.rows(table), key=str) for table in tables] == rows
+            stepped.configure('send_to = ["out"]')
+            stepped.stage(clinical_row(1))
+            assert [case.reports for case in stepped.settle()] == [2, 1]
+            assert "EcoRad signature" in numbers(stepped.reports("SYNTHETIC-1")[-1])
+    with pytest.raises(NodeError, match="belongs to another data folder"):
+        backup.restore(tmp_path / "first", tmp_path / "again", url, "test")
+    with pytest.raises(NodeError, match="is not the one that it had"):
+        open_folder(tmp_path / "shared", url=postgresql.new_database()).__enter__()
+
+
+def test_a_backup_names_a_rotten_file_and_writes_over_nothing(stepped, patient, tmp_path):
+    stepped.receive(*patient(1))
+    stepped.settle()
+    rotten = next(stepped.folder.path.glob("files/*/*"))
+    rotten.write_bytes(rotten.read_bytes()[:-1] + b"?")
+    assert backup.back_up(stepped.folder.path, tmp_path / "copy", "test") == [rotten.stem]
+    with pytest.raises(NodeError, match="not empty"):
+        backup.restore(tmp_path / "copy", stepped.folder.path, None, "test")
+    (tmp_path / "copy/incomplete").touch()
+    with pytest.raises(NodeError, match="not a finished backup"):
+        backup.restore(tmp_path / "copy", tmp_path / "new", None, "test")
+
+
+def test_a_plain_copy_of_an_older_format_is_restored_and_left_as_it_was(format_1, tmp_path):
+    before = {path: path.read_bytes() for path in format_1.rglob("*") if path.is_file()}
+    assert backup.restore(format_1, tmp_path / "new", None, "test") == []
+    assert {path: path.read_bytes() for path in format_1.rglob("*") if path.is_file()} == before
+    with open_folder(tmp_path / "new") as folder:
+        assert len(overview.page(folder)) == 5

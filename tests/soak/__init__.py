@@ -1,0 +1,1 @@
+"""Sends many cases through a node while things go wrong: python -m tests.soak --help."""
