@@ -1,44 +1,53 @@
 """Serves the HTTP port from a thread of the node."""
 
+import logging
 import socket
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import uvicorn
-from fastapi import FastAPI, Response
 
-from ecorad_node import __version__
 from ecorad_node.settings import Settings
 from ecorad_node.store.folder import Folder
+from ecorad_node.web.app import build_app
+from ecorad_node.web.stow import Keep
 
 
 @contextmanager
 def serve_http(
     folder: Folder,
     settings: Settings,
-    keep: Callable[..., Any],
+    keep: Keep,
     healthy: Callable[[], bool],
     ready: Callable[[], list[str]],
 ) -> Iterator[None]:
-    app = FastAPI(openapi_url=None)
-
-    @app.get("/health")
-    def health(response: Response) -> dict[str, str]:
-        ok = healthy()
-        response.status_code = 200 if ok else 503
-        return {"status": "ok" if ok else "failing", "version": __version__}
-
-    @app.get("/ready")
-    def readiness(response: Response) -> dict[str, Any]:
-        unready = ready()
-        response.status_code = 503 if unready else 200
-        return {"ready": not unready, "waiting_for": unready}
-
-    server = uvicorn.Server(uvicorn.Config(app, log_level="error", timeout_graceful_shutdown=1))
+    """`ready` returns the names of whatever is not."""
+    config = uvicorn.Config(
+        build_app(folder, settings, keep, healthy, ready),
+        access_log=False,  # addresses hold patient ids
+        log_config=None,
+        log_level="error",
+        http="h11",
+        ws="none",
+        lifespan="off",
+        proxy_headers=False,  # or a local caller could choose the address that rules and limits see
+        server_header=False,
+        timeout_graceful_shutdown=1,
+    )
+    config.load()
+    if settings.console_tls:
+        config.ssl = settings.tls.credentials.server_context(client_certificates=False)
+    # These quote the bytes that they dislike, and the addresses that they call.
+    for library in ("python_multipart", "httpx"):
+        logging.getLogger(library).setLevel(logging.CRITICAL)
+    server, host = uvicorn.Server(config), settings.console_host
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     # Bound here, so that a port in use is this thread's error.
-    with socket.create_server(("127.0.0.1", settings.console_port)) as listening:
+    with socket.create_server((host, settings.console_port), family=family) as listening:
+        listening.setsockopt(
+            socket.IPPROTO_TCP, socket.TCP_NODELAY, 1
+        )  # or each answer waits 40 ms
         thread = threading.Thread(target=server.run, args=([listening],), daemon=True)
         thread.start()
         try:
