@@ -9,5 +9,9 @@ class NotFoundError(NodeError):
     """There is no such case, patient or instance."""
 
 
+class DatabaseUnavailableError(NodeError):
+    """The database cannot be reached, read or written. The input is not at fault."""
+
+
 class HoldError(NodeError):
     """A case needs a person's decision. The message says which."""

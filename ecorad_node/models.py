@@ -82,11 +82,28 @@ class Scoring:
         for rule in (None, *self.settings.rules):
             self.model(rule)
 
+    def kept_in(self, folder: Path) -> Settings:
+        """The settings with copies of their files, so that training over one changes no result."""
+        settings, reference = self.settings, self.reference
+
+        def copy(rule: Rule | None) -> Path | None:
+            kept = keep(self.model(rule).content, folder)
+            return settings.model_for(rule) and Path(kept.name)
+
+        rules = (x.model_copy(update={"model": copy(x)}) if x.model else x for x in settings.rules)
+        copies = {
+            "model": copy(None),
+            "slide_reference": reference and Path(keep(reference.to_json(), folder).name),
+            "rules": tuple(rules),
+        }
+        return settings.model_copy(update=copies)
+
 
 def keep(content: bytes, folder: Path) -> Path:
     """Store a model or a reference under its checksum, so that a report's can always be found."""
     path = folder / f"{hashlib.sha256(content).hexdigest()}.json"
-    write_durably(path, content)
+    if not path.exists():  # so that a node can start on a full disk
+        write_durably(path, content)
     return path
 
 

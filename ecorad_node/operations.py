@@ -11,6 +11,7 @@ from sqlalchemy import Connection
 from dicom_io.errors import DicomError
 from dicom_io.instances import Patient, Role
 from ecorad_node.errors import NodeError
+from ecorad_node.remarks import State
 from ecorad_node.rules.identity import check_storable
 from ecorad_node.rules.rulings import Rulings
 from ecorad_node.store import audit, cases, jobs, records, schema, spool
@@ -98,7 +99,7 @@ def rescore(
         reference = Scoring(published(folder), folder.models).reference
         checksum = keep(load_node_model(model, reference).content, folder.models).stem
     case = schema.cases.c
-    which = case.state == "reported" if case_id is None else case.id == case_id
+    which = case.state == State.REPORTED if case_id is None else case.id == case_id
     with folder.transaction() as db:
         if case_id is not None:
             cases.get(db, case_id)

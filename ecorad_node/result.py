@@ -3,12 +3,12 @@
 import hashlib
 from dataclasses import dataclass, field
 from datetime import date
-from enum import StrEnum
 from typing import Self
 
 from pydantic import TypeAdapter
 
 from dicom_io.instances import Instance, Patient
+from ecorad_node.remarks import Remarks, State
 from nomogram import Prediction, Record, RiskLimits
 from pathology import Morisita, Stain
 
@@ -116,32 +116,6 @@ class Result:
 
 
 _RESULT = TypeAdapter(Result)
-
-
-class State(StrEnum):
-    WAITING = "waiting"
-    HELD = "held"
-    REPORTED = "reported"
-    WITHDRAWN = "withdrawn"
-
-
-@dataclass
-class Remarks:
-    """What the steps of the pipeline have to say beside their findings.
-
-    `assumptions` and `notes` go into the report. `waiting` and `refused` are for the operator:
-    what would let the case go further, and which files cannot be used. `wanted` holds the UIDs of
-    series, or of studies with a CT, that an archive should be asked for.
-    """
-
-    assumptions: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    waiting: list[str] = field(default_factory=list)
-    refused: list[str] = field(default_factory=list)
-    wanted: set[str] = field(default_factory=set)
-    slices_may_follow: bool = False
-    needs_pixels: bool = False
-    slides_pending: bool = False
 
 
 @dataclass(frozen=True)

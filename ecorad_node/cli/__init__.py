@@ -10,7 +10,18 @@ from typing import Annotated
 import typer
 
 from ecorad_node import __version__
-from ecorad_node.cli import cases, cohort, ct, node, research, score, slide
+from ecorad_node.cli import (
+    access,
+    cases,
+    cohort,
+    ct,
+    doctor,
+    node,
+    outcomes,
+    research,
+    score,
+    slide,
+)
 from ecorad_node.cli.output import REFUSED, complain
 
 app = typer.Typer(
@@ -26,10 +37,14 @@ cohorts = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
 cohorts.command()(cohort.draft)
 cohorts.command()(cohort.extract)
 cohorts.command()(cohort.example)
+cohorts.command()(outcomes.export)
 app.add_typer(cohorts, name="cohort", help="Turn folders of images into a table of features.")
+app.add_typer(outcomes.outcomes, name="outcomes")
+app.add_typer(access.tokens, name="token")
 for command in (
     node.serve,
     node.worker,
+    doctor.doctor,
     node.route,
     node.backup,
     node.restore,
@@ -83,7 +98,7 @@ def main() -> None:
     except ValueError as error:
         from dicom_io.errors import DicomError
         from ecorad import FeatureError
-        from ecorad_node.errors import NodeError
+        from ecorad_node.errors import DatabaseUnavailableError, NodeError
         from nomogram import NomogramError
         from pathology import SlideError
 
@@ -92,7 +107,7 @@ def main() -> None:
         ):
             raise
         complain(str(error))
-        sys.exit(REFUSED)
+        sys.exit(1 if isinstance(error, DatabaseUnavailableError) else REFUSED)
     except OSError as error:
         if not error.filename:
             raise

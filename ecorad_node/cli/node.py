@@ -13,6 +13,14 @@ Config = Annotated[Path | None, Option(help="A TOML file of settings.")]
 ModelOption = Annotated[Path | None, Option(help="A model file in place of the bundled one.")]
 
 
+def _prepare() -> None:
+    """First of all, so that the children's libraries load while this process loads its own."""
+    from ecorad_node.work import isolation
+
+    os.umask(0o077)
+    isolation.prepare()
+
+
 def serve(
     data: Data,
     port: Annotated[int | None, Option(help="For DICOM. The default is 11112.")] = None,
@@ -28,6 +36,7 @@ def serve(
 
     ports = {"port": port, "console_port": console_port}
     settings = load_settings(config, **ports, send_to=send_to or None, model=model)
+    _prepare()
     from ecorad_node.service.server import serve
 
     serve(data, settings)
@@ -37,6 +46,7 @@ def serve(
 
 def worker(data: Data) -> None:
     """Run a node's jobs on this machine, with that node's settings. It needs PostgreSQL."""
+    _prepare()
     from ecorad_node.work.worker import work
 
     work(data)
@@ -98,8 +108,14 @@ def conformance() -> None:
 
 def demo(
     out: Annotated[Path, Option(help="Each run gets a new folder here.")] = Path("demo-output"),
+    patient: Annotated[
+        Path | None, Option(help="Only write the patient's files, to this new folder.")
+    ] = None,
 ) -> None:
     """Send a synthetic patient through a node, and print the report that comes back."""
-    from ecorad_node.demo.run import run_demo
+    from ecorad_node.demo.run import run_demo, write_patient
 
-    run_demo(out, say)
+    if patient:
+        say(f"Wrote {len(write_patient(patient))} images and clinical.csv to {patient}.")
+    else:
+        run_demo(out, say)

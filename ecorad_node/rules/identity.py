@@ -9,7 +9,7 @@ from dicom_io.attributes import first_date
 from dicom_io.errors import DicomError
 from dicom_io.instances import Instance, Patient
 from ecorad_node.errors import HoldError, NodeError
-from ecorad_node.result import Remarks
+from ecorad_node.remarks import Remarks
 from ecorad_node.rules.rulings import Rulings
 from nomogram import Record
 

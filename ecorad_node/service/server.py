@@ -1,7 +1,6 @@
 """Starts the node's parts, and stops them in reverse."""
 
 import logging
-import os
 from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from pathlib import Path
@@ -11,7 +10,6 @@ from sqlalchemy.exc import OperationalError
 
 from dicom_io.network.listener import listen
 from ecorad_node.errors import NodeError
-from ecorad_node.models import Scoring
 from ecorad_node.service import delivery, housekeeping
 from ecorad_node.service.fetching import fetch_next
 from ecorad_node.service.intake import Intake
@@ -24,27 +22,26 @@ from ecorad_node.store import audit, inbox, jobs, outbox, site
 from ecorad_node.store.folder import NODE_LOCK, Folder, open_folder
 from ecorad_node.web.server import serve_http
 from ecorad_node.work.dispatch import Dispatcher
+from ecorad_node.work.isolation import JOBS, run_isolated
 from ecorad_node.work.workflow import workflows
 
 log = logging.getLogger(__name__)
 
 POLL_S = 0.2
+START_TIMEOUT_S = 600
 
 
 def serve(data: Path, settings: Settings) -> None:
     """Run until SIGINT or SIGTERM. Whatever is under way then goes on at the next start."""
-    scoring = Scoring(settings)
-    scoring.check()
     check_watched(data, settings)
     for remote in (settings.destinations | settings.sources).values():
         connect(remote, settings)  # a missing secret is better found now
     configure_logging(settings.log_format)
-    os.umask(0o077)
     loops = Loops()
     with ExitStack() as parts:
         folder = parts.enter_context(open_folder(data, create=True, url=settings.database))
         parts.enter_context(folder.lock(NODE_LOCK))
-        _take_over(folder, scoring)
+        _take_over(folder, settings)
         intake = Intake(folder, settings)
         parts.callback(intake.write_notes)
         _bind(parts, _listener(intake), settings.port)
@@ -71,21 +68,23 @@ def serve(data: Path, settings: Settings) -> None:
             loops.start("watched folder", Watcher(settings.watch, intake), 1)
 
         log.info("%s listens on %s:%d.", settings.ae_title, settings.host, settings.port)
-        log.info("The model has the SHA-256 %s.", scoring.model(None).checksum)
         if not settings.destinations:
             log.warning("No destination is set, so reports wait in the data folder.")
         loops.stop.wait()
     log.info("Stopped.")
 
 
-def _take_over(folder: Folder, scoring: Scoring) -> None:
+def _take_over(folder: Folder, settings: Settings) -> None:
     """Pick up where the last run left off, with today's settings."""
     for unfinished in folder.incoming.iterdir():
         if unfinished.is_file():
             unfinished.unlink()
-    site.publish(folder, scoring)
+    kept = run_isolated(START_TIMEOUT_S, f"{JOBS}:keep_models", settings, folder.models)
+    if isinstance(kept, str):
+        raise NodeError(kept)
+    site.publish(folder, kept)
     with folder.transaction() as db:
-        outbox.readdress(db, scoring.settings)
+        outbox.readdress(db, settings)
         jobs.retry(db)
         audit.note(db, audit.NODE, "started")
 

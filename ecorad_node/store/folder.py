@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sqlalchemy import URL, Connection, Engine, inspect, make_url, select
-from sqlalchemy.exc import DatabaseError
+from sqlalchemy.exc import DatabaseError, OperationalError
 
-from ecorad_node.errors import NodeError
+from ecorad_node.errors import DatabaseUnavailableError, NodeError
 from ecorad_node.files import write_durably
 from ecorad_node.store import database
 from ecorad_node.store.schema import FORMAT, data_format, metadata
@@ -23,10 +23,6 @@ NODE_LOCK, DELETION_LOCK = "node.lock", "deletion.lock"
 
 class BusyError(NodeError):
     """Another process holds a lock on the folder."""
-
-
-class DatabaseUnavailableError(NodeError):
-    """The database cannot be reached, read or written."""
 
 
 @dataclass(frozen=True)
@@ -108,11 +104,17 @@ def open_folder(path: Path, *, create: bool = False, url: str | None = None) -> 
                 _pair(folder, url, is_new=known is None)
             _check_format(folder)
         except DatabaseError as error:
-            cause = " ".join(str(error.orig).split())
-            raise DatabaseUnavailableError(f"{path}: its database fails ({cause}).") from error
+            raise _unavailable(path, error) from error
         yield folder
+    except OperationalError as error:
+        raise _unavailable(path, error) from error
     finally:
         folder.engine.dispose()
+
+
+def _unavailable(path: Path, error: DatabaseError) -> DatabaseUnavailableError:
+    cause = " ".join(str(error.orig).split())
+    return DatabaseUnavailableError(f"{path}: its database fails ({cause}).")
 
 
 def _version(db: Connection) -> int | None:

@@ -8,6 +8,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Row, case, exists, func, select
 
 from ecorad_node.errors import NodeError, NotFoundError
+from ecorad_node.remarks import State
 from ecorad_node.store.folder import Folder
 from ecorad_node.store.jobs import FAILED, RUNNING
 from ecorad_node.store.outbox import UNDELIVERED
@@ -23,7 +24,7 @@ from ecorad_node.store.schema import (
 )
 
 BUSY = ("running", "queued")
-STATES = (*BUSY, "failed", "waiting", "held", "reported", "withdrawn", "expired")
+STATES = (*BUSY, "failed", *map(str, State))
 NO_IMAGES = "Waiting for: A CT with an outline of the tumour, or a slide."
 
 

@@ -6,7 +6,7 @@ import time
 from sqlalchemy import ColumnElement, Connection, Table, exists, func, select
 
 from ecorad_node.errors import NodeError, NotFoundError
-from ecorad_node.result import State
+from ecorad_node.remarks import State
 from ecorad_node.settings import DAY_S, Settings
 from ecorad_node.store import audit, database, schema, searches, trash
 from ecorad_node.store.cases import touch, update

@@ -1,39 +1,18 @@
 """The settings that the node last started with. Workers follow these, so all score alike."""
 
-from pathlib import Path
-
 from sqlalchemy import select
 
 from ecorad_node import __version__
 from ecorad_node.errors import NodeError
-from ecorad_node.models import Scoring, keep
 from ecorad_node.settings import Settings, settings_from_json
-from ecorad_node.settings.routing import Rule
 from ecorad_node.store import audit
 from ecorad_node.store.folder import Folder
 from ecorad_node.store.schema import site
 
 
-def publish(folder: Folder, scoring: Scoring) -> None:
-    """Jobs read copies of the models, so that training over a file changes no result."""
-    settings, reference = scoring.settings, scoring.reference
-
-    def copy(rule: Rule | None) -> Path | None:
-        kept = keep(scoring.model(rule).content, folder.models)
-        return settings.model_for(rule) and Path(kept.name)
-
-    copies = {
-        "model": copy(None),
-        "slide_reference": reference and Path(keep(reference.to_json(), folder.models).name),
-        "rules": tuple(
-            rule.model_copy(update={"model": copy(rule)}) if rule.model else rule
-            for rule in settings.rules
-        ),
-    }
-    row = {
-        "software": __version__,
-        "settings": settings.model_copy(update=copies).model_dump_json(),
-    }
+def publish(folder: Folder, settings: Settings) -> None:
+    """They must be those that `Scoring.kept_in` returns."""
+    row = {"software": __version__, "settings": settings.model_dump_json()}
     with folder.transaction() as db:
         if db.execute(select(site)).mappings().first() != row:
             db.execute(site.delete())

@@ -5,17 +5,29 @@ import os
 import shutil
 from pathlib import Path
 
-from sqlalchemy.exc import OperationalError
-
-from ecorad_node.errors import NotFoundError
+from ecorad_node.errors import DatabaseUnavailableError, NodeError, NotFoundError
+from ecorad_node.models import Scoring
+from ecorad_node.settings import Settings
 from ecorad_node.store import cases, site
-from ecorad_node.store.folder import DatabaseUnavailableError, open_folder
+from ecorad_node.store.folder import open_folder
 from ecorad_node.store.schema import Lane
 from ecorad_node.work.report import report
 from ecorad_node.work.slides import read_slides
 from ecorad_node.work.tidy import tidy
+from nomogram import NomogramError
+from pathology import SlideError
 
 JOBS = {Lane.REPORT: report, Lane.SLIDES: read_slides, Lane.TIDY: tidy}
+
+
+def keep_models(settings: Settings, folder: Path) -> Settings | str:
+    """The node's first job. Returns the settings to publish, or why a model cannot be used."""
+    try:
+        return Scoring(settings).kept_in(folder)
+    except (NodeError, NomogramError, SlideError) as error:
+        return str(error)
+    except OSError as error:
+        return f"{error.filename or folder}: {error.strerror}."
 
 
 def run(data: Path, lane: Lane, case_id: int) -> str | None:
@@ -33,7 +45,7 @@ def run(data: Path, lane: Lane, case_id: int) -> str | None:
             except NotFoundError:
                 shutil.rmtree(folder.features(case_id), ignore_errors=True)
                 return "it has been erased meanwhile"
-    except (OperationalError, DatabaseUnavailableError):
+    except DatabaseUnavailableError:
         return None
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):

@@ -2,16 +2,16 @@
 
 import multiprocessing
 import os
+import pkgutil
 import signal
 import threading
-from collections.abc import Callable
 from multiprocessing import forkserver
 from multiprocessing.connection import Connection
-from typing import Any, TypeVar
+from typing import Any
 
 from ecorad_node.service.logs import configure_logging, describe
 
-T = TypeVar("T")
+JOBS = "ecorad_node.work.child"
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 
@@ -20,13 +20,14 @@ class JobError(RuntimeError):
     """The child raised, died or hung. The message quotes no patient data, so it may be logged."""
 
 
-def prepare(*modules: str) -> None:
-    """Load these modules once, in the process that every child is forked from."""
-    _CONTEXT.set_forkserver_preload(list(modules))
+def prepare() -> None:
+    """Begin to load the jobs' libraries, once, in the process that every child is forked from."""
+    _CONTEXT.set_forkserver_preload([JOBS, "wsidicom"])
     forkserver.ensure_running()
 
 
-def run_isolated(timeout_s: float, function: Callable[..., T], *arguments: Any) -> T:
+def run_isolated(timeout_s: float, function: str, *arguments: Any) -> Any:
+    """`function` is `module:name`, so that this process need not load what the child does."""
     receiver, sender = _CONTEXT.Pipe(duplex=False)
     child = _CONTEXT.Process(target=_child, args=(sender, function, arguments), daemon=True)
     with receiver:
@@ -47,12 +48,12 @@ def run_isolated(timeout_s: float, function: Callable[..., T], *arguments: Any) 
     return value
 
 
-def _child(sender: Connection, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+def _child(sender: Connection, function: str, arguments: tuple[Any, ...]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the node's to handle
     threading.Thread(target=_end_with_parent, daemon=True).start()
     configure_logging()
     try:
-        sender.send((None, function(*arguments)))
+        sender.send((None, pkgutil.resolve_name(function)(*arguments)))
     except Exception as error:  # noqa: BLE001 (the parent decides what follows)
         sender.send((describe(error), None))
 

@@ -14,7 +14,7 @@ from dicom_io.tumour import series_of
 from ecorad_node.errors import HoldError
 from ecorad_node.measure.ct import measure_ct
 from ecorad_node.pipeline import choose_inputs
-from ecorad_node.result import Remarks
+from ecorad_node.remarks import Remarks, State
 from ecorad_node.settings import Settings
 from ecorad_node.store import audit, cases, retention, schema, searches, spool, trash
 from ecorad_node.store.folder import Folder
@@ -99,4 +99,4 @@ def _note_expiry(db: Connection, seen: Snapshot, count: int, settings: Settings)
         audit.note(db, audit.NODE, "expired", seen.row.id, f"{count} ct")
     if count == len(seen.files) and not seen.last_report:
         why = f"No outline came within {settings.expire_after_days:g} days, so its CT was deleted."
-        cases.update(db, seen.row.id, state="expired", detail=[why])
+        cases.update(db, seen.row.id, state=State.EXPIRED, detail=[why])

@@ -1,7 +1,6 @@
 """A process that only runs jobs, on any machine that shares the node's folder and database."""
 
 import logging
-import os
 import uuid
 from contextlib import suppress
 from pathlib import Path
@@ -20,7 +19,6 @@ log = logging.getLogger(__name__)
 
 def work(data: Path) -> None:
     """Run until SIGINT or SIGTERM. The node gives whatever is under way then to another."""
-    os.umask(0o077)
     with open_folder(data) as folder:
         if folder.engine.name == "sqlite":
             raise NodeError(

@@ -12,7 +12,7 @@ from ecorad_node import __version__
 from ecorad_node.store import jobs, site
 from ecorad_node.store.folder import Folder
 from ecorad_node.store.schema import Lane
-from ecorad_node.work import child, isolation
+from ecorad_node.work import isolation
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +49,9 @@ def workflows(folder: Folder, executor: str, *, run_jobs: bool = True) -> Iterat
     @DBOS.step(name="job", retries_allowed=True, max_attempts=ATTEMPTS)
     def attempt(lane: Lane, case_id: int) -> str | None:
         timeout_s = site.published(folder).job_timeout_s
-        return isolation.run_isolated(timeout_s, child.run, folder.path, lane, case_id)
+        return isolation.run_isolated(
+            timeout_s, f"{isolation.JOBS}:run", folder.path, lane, case_id
+        )
 
     @DBOS.workflow(name="case", max_recovery_attempts=RESTARTS)
     def run_job(lane: Lane, case_id: int) -> str | None:
@@ -76,9 +78,7 @@ def workflows(folder: Folder, executor: str, *, run_jobs: bool = True) -> Iterat
             with folder.transaction() as db:
                 jobs.beat(db, names)
 
-    if run_jobs:
-        isolation.prepare(child.__name__, "wsidicom")
-    else:
+    if not run_jobs:
         DBOS.listen_queues([])
     DBOS.launch()
     try:

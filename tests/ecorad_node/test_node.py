@@ -173,7 +173,12 @@ def test_a_dead_destination_blocks_no_other_and_catches_up(tmp_path, archive, ct
     late = Archive(tmp_path)
     with Node(tmp_path, [late.address, archive.address]) as node:
         node.send(ct, outline)
-        wait_for(lambda: archive.files and "does not answer" in str(node.cases()[0].detail))
+        wait_for(
+            lambda: (
+                archive.files
+                and f"delivery to {late.address}. ARCHIVE" in str(node.cases()[0].detail)
+            )
+        )
         with late:
             node.settle()
     assert late.reports == archive.reports

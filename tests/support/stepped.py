@@ -38,7 +38,7 @@ class SteppedNode:
         self.config = self.scratch / "node.toml"
         self.config.write_text(f"quiet_s = 0\n{peers}{text}")
         self.settings = load_settings(self.config)
-        site.publish(self.folder, Scoring(self.settings))
+        site.publish(self.folder, Scoring(self.settings).kept_in(self.folder.models))
         with self.folder.transaction() as db:
             outbox.readdress(db, self.settings)
         self.intake = Intake(self.folder, self.settings)
