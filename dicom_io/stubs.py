@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
+from contextlib import suppress
 from io import BytesIO
 from typing import Any
 
@@ -12,7 +13,7 @@ from pydicom.encaps import generate_frames
 from pydicom.pixels import iter_pixels
 
 from dicom_io.attributes import frame_count
-from dicom_io.errors import reading
+from dicom_io.errors import DicomError, reading
 from dicom_io.instances import UNDEFINED_LENGTH, Instance, Role
 from dicom_io.pixels import PLUGINS
 
@@ -40,10 +41,10 @@ def stub_of(instance: Instance) -> bytes:
         dataset = without_pixels(instance)
         block = dataset.private_block(GROUP, CREATOR, create=True)
         for decoded in (False,) if instance.role is Role.SLIDE else (False, True):
-            try:
-                block.add_new(decoded, "OB", pixel_digest(instance, decoded=decoded))
-            except (ValueError, RuntimeError, NotImplementedError):  # they never could be read
-                block.add_new(decoded, "OB", bytes(32))
+            digest = bytes(32)  # for pixels that never could be read
+            with suppress(DicomError), reading(instance.name):
+                digest = pixel_digest(instance, decoded=decoded)
+            block.add_new(decoded, "OB", digest)
         file = BytesIO()
         dataset.save_as(file, enforce_file_format=True)
         return file.getvalue()

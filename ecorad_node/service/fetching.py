@@ -29,21 +29,21 @@ def fetch_next(intake: Intake) -> bool:
         search = searches.next_due(db)
     if search is None:
         return True
-    errors = []
+    errors, fetched = [], dict(search.fetched)
     for name in intake.settings.sources:
         try:
-            _fetch(intake, name, search)
+            _fetch(intake, name, search, fetched)
             metrics.SEARCHES.labels(name, "done").inc()
         except (SendError, NodeError) as error:
             log.warning("Fetching from %s failed: %s.", name, error, extra={"peer": name})
             metrics.SEARCHES.labels(name, "failed").inc()
             errors.append(f"Fetching from {name} failed: {str(error).rstrip('.')}.")
     with intake.folder.transaction() as db:
-        searches.put_off(db, search, " ".join(errors) or None)
+        searches.put_off(db, search, fetched, " ".join(errors) or None)
     return len(errors) < len(intake.settings.sources)
 
 
-def _fetch(intake: Intake, name: str, search: Row[Any]) -> None:
+def _fetch(intake: Intake, name: str, search: Row[Any], fetched: searches.Fetched) -> None:
     folder, remote = intake.folder, intake.settings.remote(name)
     archive = cast(Archive, connect(remote, intake.settings))
     # By the name that it would have if it sent them itself, as it does for a C-MOVE.
@@ -61,17 +61,20 @@ def _fetch(intake: Intake, name: str, search: Row[Any]) -> None:
     failure = None
     for series in found:
         count, with_pixels = at_hand.get(series.series_uid, (0, 0))
+        # What a rule has turned away is never at hand, and would be fetched again and again.
+        is_new = (series.series_uid, series.instances) not in fetched.items()
         if _is_named(series, search.wanted):
-            lacking = series.instances is None or with_pixels < series.instances
+            lacking = series.instances is None or (is_new and with_pixels < series.instances)
         else:
             useful = any(series.modality in OUTLINES or _is_resection(series, x) for x in own)
-            lacking = useful and count < (series.instances or 1)
+            lacking = useful and is_new and count < (series.instances or 1)
         if lacking:
             with folder.transaction() as db:
                 detail = f"{series.modality[:16]!r} from {name}"
                 audit.note(db, audit.NODE, "fetched", None, detail, patient_id=search.patient_id)
             try:
                 archive.retrieve(series, folder.incoming, keep)
+                fetched[series.series_uid] = series.instances
             except SendError as error:
                 failure = error  # one damaged series must not keep the others away
     if failure:

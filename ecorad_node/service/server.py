@@ -18,7 +18,7 @@ from ecorad_node.service.loops import Loops
 from ecorad_node.service.peers import connect
 from ecorad_node.service.watch import Watcher, check_watched
 from ecorad_node.settings import Settings
-from ecorad_node.store import audit, inbox, jobs, outbox, site
+from ecorad_node.store import audit, inbox, jobs, site
 from ecorad_node.store.folder import NODE_LOCK, Folder, open_folder
 from ecorad_node.web.server import serve_http
 from ecorad_node.work.dispatch import Dispatcher
@@ -84,7 +84,6 @@ def _take_over(folder: Folder, settings: Settings) -> None:
         raise NodeError(kept)
     site.publish(folder, kept)
     with folder.transaction() as db:
-        outbox.readdress(db, settings)
         jobs.retry(db)
         audit.note(db, audit.NODE, "started")
 

@@ -81,6 +81,18 @@ def readdress(db: Connection, settings: Settings) -> None:
     unsent = select(reports.c.id, reports.c.rule).where(~_ITS_DELIVERIES.where(~UNDELIVERED))
     for report in db.execute(unsent).all():
         _queue(db, report.id, settings.route_named(report.rule))
+    _catch_up(db, list(destinations))
+
+
+def _catch_up(db: Connection, destinations: list[str]) -> None:
+    """No destination is left with a report that has been replaced, say while it was removed."""
+    way = deliveries.c.destination, deliveries.c.output
+    had = select(reports.c.case_id, *way, func.max(reports.c.id).label("last"))
+    had = had.join_from(reports, deliveries).where(deliveries.c.destination.in_(destinations))
+    last = had.group_by(reports.c.case_id, *way).subquery()
+    later = (reports.c.case_id == last.c.case_id) & (reports.c.id > last.c.last)
+    missed = select(reports.c.id, last.c.destination, last.c.output).join_from(last, reports, later)
+    db.execute(deliveries.insert().from_select(["report_id", "destination", "output"], missed))
 
 
 def waiting(db: Connection, destination: str, commit_wait_s: float) -> list[Row[Any]]:

@@ -2,6 +2,7 @@
 
 import shutil
 import time
+from contextlib import suppress
 
 from sqlalchemy import ColumnElement, Connection, Table, exists, func, select
 
@@ -10,7 +11,8 @@ from ecorad_node.remarks import State
 from ecorad_node.settings import DAY_S, Settings
 from ecorad_node.store import audit, database, schema, searches, trash
 from ecorad_node.store.cases import touch, update
-from ecorad_node.store.folder import Folder
+from ecorad_node.store.folder import NODE_LOCK, BusyError, Folder
+from ecorad_node.store.inbox import Inbox
 from ecorad_node.store.outbox import HAS_UNDELIVERED
 from ecorad_node.store.schema import (
     ERASED,
@@ -69,6 +71,8 @@ def erase(
     folder: Folder, actor: str, patient_id: str, issuer: str | None, undelivered: bool
 ) -> None:
     """Delete all that the node holds on a patient. What it has delivered stays where it is."""
+    with suppress(BusyError), folder.lock(NODE_LOCK):
+        Inbox(folder).file_all(0)  # what a stopped node has left there would bring them back
     with folder.transaction() as db:
         ignored = select(instances.c.id, instances.c.patient).where(instances.c.case_id.is_(None))
         others = {

@@ -149,6 +149,7 @@ searches = Table(  # patients to ask the archives about
     Column("patient_id", Text, primary_key=True),
     Column("issuer", Text, primary_key=True),
     Column("wanted", JSON, nullable=False),  # UIDs of series, or of studies whose CT is needed
+    Column("fetched", JSON, nullable=False),
     Column("urgent", Boolean, nullable=False),
     Column("began_at", Float, nullable=False),
     Column("due_at", Float, nullable=False, index=True),

@@ -10,17 +10,27 @@ from ecorad_node.store.schema import searches
 
 SHORTEST_PAUSE_S, LONGEST_PAUSE_S = 10, 6 * 3600
 
+Fetched = dict[str, int | None]  # the size that each series had when it was retrieved
+
 
 def begin(db: Connection, patient_id: str, issuer: str, wanted: Collection[str] = ()) -> None:
     """Look for a patient's outlines and slides, and also for the series in `wanted`."""
     key = {"patient_id": patient_id, "issuer": issuer}
-    known = set(db.scalar(select(searches.c.wanted).filter_by(**key)) or ())
-    if wanted and known >= set(wanted):
-        return  # an archive that lacks them is not asked any more often for it
     db.execute(searches.delete().filter_by(**key))
-    now, uids = time.time(), sorted(known.union(wanted))
-    values = {"wanted": uids, "urgent": bool(uids), "began_at": now, "due_at": now}
-    db.execute(searches.insert(), key | values)
+    now = time.time()
+    values = {"wanted": sorted(wanted), "urgent": bool(wanted), "began_at": now, "due_at": now}
+    db.execute(searches.insert(), key | values | {"fetched": {}})
+
+
+def want(db: Connection, patient_id: str, issuer: str, wanted: set[str]) -> None:
+    """Say which series a case now lacks. Only news gets the archives asked any sooner."""
+    key = {"patient_id": patient_id, "issuer": issuer}
+    known = set(db.scalar(select(searches.c.wanted).filter_by(**key)) or ())
+    if wanted - known:
+        begin(db, patient_id, issuer, wanted)
+    elif wanted != known:
+        values = {"wanted": sorted(wanted), "urgent": bool(wanted)}
+        db.execute(searches.update().filter_by(**key).values(values))
 
 
 def next_due(db: Connection) -> Row[Any] | None:
@@ -29,12 +39,16 @@ def next_due(db: Connection) -> Row[Any] | None:
     return db.execute(query.order_by(searches.c.urgent.desc(), searches.c.due_at).limit(1)).first()
 
 
-def put_off(db: Connection, search: Row[Any], error: str | None) -> None:
+def put_off(db: Connection, search: Row[Any], fetched: Fetched, error: str | None) -> None:
     """Each pause is as long as the search has gone on so far."""
     now = time.time()
     pause_s = min(max(now - search.began_at, SHORTEST_PAUSE_S), LONGEST_PAUSE_S)
     key = {name: getattr(search, name) for name in ("patient_id", "issuer", "began_at")}
-    db.execute(searches.update().filter_by(**key).values(due_at=now + pause_s, error=error))
+    db.execute(
+        searches.update()
+        .filter_by(**key)
+        .values(due_at=now + pause_s, fetched=fetched, error=error)
+    )
 
 
 def end(db: Connection, patient_id: str, issuer: str) -> None:

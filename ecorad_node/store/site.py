@@ -5,7 +5,7 @@ from sqlalchemy import select
 from ecorad_node import __version__
 from ecorad_node.errors import NodeError
 from ecorad_node.settings import Settings, settings_from_json
-from ecorad_node.store import audit
+from ecorad_node.store import audit, outbox
 from ecorad_node.store.folder import Folder
 from ecorad_node.store.schema import site
 
@@ -14,10 +14,14 @@ def publish(folder: Folder, settings: Settings) -> None:
     """They must be those that `Scoring.kept_in` returns."""
     row = {"software": __version__, "settings": settings.model_dump_json()}
     with folder.transaction() as db:
-        if db.execute(select(site)).mappings().first() != row:
+        changed = db.execute(select(site)).mappings().first() != row
+        if changed:
             db.execute(site.delete())
             db.execute(site.insert(), row)
             audit.note(db, audit.NODE, "settings changed", detail=f"version {__version__}")
+        # A job that was under way at the last change may have queued for a peer that had gone.
+        if changed or {x.destination for x in outbox.queues(db)} - settings.destinations.keys():
+            outbox.readdress(db, settings)
 
 
 def published(folder: Folder) -> Settings:

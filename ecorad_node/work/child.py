@@ -33,7 +33,7 @@ def keep_models(settings: Settings, folder: Path) -> Settings | str:
 def run(data: Path, lane: Lane, case_id: int) -> str | None:
     """Returns a few words for the log, or None if a full disk or the database is at fault."""
     if lane is not Lane.REPORT:
-        os.nice(19)  # a report gets the processor first
+        os.nice(5)  # a report gets the processor first
     try:
         with open_folder(data) as folder:
             try:

@@ -56,10 +56,11 @@ def report(folder: Folder, case_id: int, settings: Settings) -> str:
         cases.update(db, case_id, state=outcome.state, detail=detail, recheck_at=recheck_at)
         if new:
             _queue(db, folder, settings, seen, outcome, new, content)
-        if outcome.remarks.wanted and settings.fetch_from:
-            searches.begin(db, seen.row.patient_id, seen.row.issuer, outcome.remarks.wanted)
+        if settings.fetch_from:
+            searches.want(db, seen.row.patient_id, seen.row.issuer, outcome.remarks.wanted)
         resent_slide = any(
-            x.role == Role.SLIDE and x.standing == Standing.PENDING for x in seen.files
+            x.role == Role.SLIDE and x.standing == Standing.PENDING and not x.aside
+            for x in seen.files
         )
         if (outcome.remarks.slides_pending or resent_slide) and not slides_failed:
             quiet_in_s = max(seen.last_arrival(slides=True) + settings.quiet_s - time.time(), 0)

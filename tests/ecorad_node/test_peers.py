@@ -81,6 +81,17 @@ def test_an_outline_brings_its_ct_even_if_the_archive_gets_it_late(stepped, pacs
     assert fetch(stepped)[0].state == "reported"
 
 
+def test_what_a_rule_discards_is_fetched_only_once(stepped, pacs, patient):
+    pacs.load(*patient(1))
+    rule = '[[rules]]\nname = "none"\naction = "discard"'
+    stepped.configure(f'fetch_from = ["pacs"]\n{WAYS["get"].format(pacs)}\n{rule}')
+    stepped.stage(clinical_row(1))
+    for _ in range(2):
+        assert fetch(stepped) == []
+        stepped.let_pass(1)
+    assert [entry.action for entry in stepped.rows(schema.audit)].count("fetched") == 1
+
+
 def test_a_closed_case_fetches_its_pixels_when_it_needs_them(stepped, pacs, patient, monkeypatch):
     files = patient(1)
     pacs.load(*files)

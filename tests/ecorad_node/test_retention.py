@@ -165,6 +165,7 @@ def test_erasure_leaves_no_trace_and_spares_a_namesake(stepped, patient, tmp_pat
     stepped.receive(*files, dose, *patient(2, "7", "SOUTH"))
     stepped.stage(clinical_row(1, "7", "NORTH"), clinical_row(1, "7"))
     gone, kept = stepped.settle()
+    stepped.receive(altered(dose, tmp_path / "y.dcm", **new_uids()))  # it is still in the inbox
     with pytest.raises(NodeError, match="Name the issuer"):
         operations.erase(stepped.folder, "test", "7", None)
     operations.erase(stepped.folder, "test", "7", "NORTH")

@@ -12,6 +12,7 @@ from ecorad_node.settings.routing import Rule
 from nomogram import load_model
 from tests.support.dicom import altered, numbers, texts
 from tests.support.patients import clinical_row
+from tests.support.stepped import on_both_databases
 from tests.support.tools import ecorad
 
 RULES = """
@@ -115,6 +116,19 @@ def test_whoever_got_a_report_also_gets_its_replacement_and_its_withdrawal(stepp
     stepped.settle()
     assert [bool(numbers(each)) for each in stepped.reports()] == [True, True, False]
     assert len(list((stepped.scratch / "other").glob("*.dcm"))) == 2
+
+
+@on_both_databases
+def test_a_destination_that_returns_is_sent_what_has_replaced_its_reports(stepped, patient):
+    stepped.receive(*patient(1))
+    stepped.settle()
+    stepped.configure('send_to = ["other"]')
+    stepped.stage(clinical_row(1))
+    stepped.receive(*patient(2))
+    stepped.settle()
+    stepped.configure('send_to = ["other", "out"]')
+    stepped.settle()
+    assert [each.PatientID for each in stepped.reports()] == ["SYNTHETIC-1"] * 2
 
 
 def test_a_report_that_a_rule_kept_back_never_takes_the_default_way(stepped, patient):

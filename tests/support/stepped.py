@@ -15,7 +15,7 @@ from ecorad_node.models import Scoring
 from ecorad_node.service import delivery, housekeeping
 from ecorad_node.service.intake import Intake
 from ecorad_node.settings import DAY_S, load_settings
-from ecorad_node.store import jobs, outbox, overview, schema, site
+from ecorad_node.store import jobs, overview, schema, site
 from ecorad_node.store.schema import Lane
 from ecorad_node.work.child import JOBS
 from tests.support.dicom import chain
@@ -39,8 +39,6 @@ class SteppedNode:
         self.config.write_text(f"quiet_s = 0\n{peers}{text}")
         self.settings = load_settings(self.config)
         site.publish(self.folder, Scoring(self.settings).kept_in(self.folder.models))
-        with self.folder.transaction() as db:
-            outbox.readdress(db, self.settings)
         self.intake = Intake(self.folder, self.settings)
 
     def receive(self, *paths, sender="PACS"):

@@ -128,6 +128,7 @@ def _new_tables() -> None:
         "searches",
         *patient(),
         sa.Column("wanted", sa.JSON, nullable=False),
+        sa.Column("fetched", sa.JSON, nullable=False),
         sa.Column("urgent", sa.Boolean, nullable=False),
         sa.Column("began_at", sa.Float, nullable=False),
         sa.Column("due_at", sa.Float, nullable=False, index=True),
