@@ -20,6 +20,11 @@ MODALITIES = {Role.CT: DCM.ComputedTomography, Role.SLIDE: DCM.SlideMicroscopy}
 IMAGING_PROCEDURE = Code("363679005", "SCT", "Imaging procedure")
 
 
+def load_tables() -> None:
+    """Have highdicom read its tables of the standard, which is a third of a small case's time."""
+    sr.SourceImageForRegion(uid.CTImageStorage, "1.2")
+
+
 def content_tree(report: Report) -> Dataset:
     """Build TID 1500 from content items.
 

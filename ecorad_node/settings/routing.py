@@ -81,7 +81,7 @@ class Rule(Section):
         for conditions, wanted in ((self.tags, True), (self.unless, False)):
             for name, patterns in conditions.items():
                 with reading(instance.name):
-                    values = _values(instance.header, _tag(name))
+                    values = _values(instance.top, _tag(name))
                 if _matches(values, patterns) != wanted:
                     verdict = f"not {_either(patterns)}" if wanted else "which it excepts"
                     yield f"{name} is {values[0]!r}, {verdict}"

@@ -22,7 +22,7 @@ class JobError(RuntimeError):
 
 def prepare() -> None:
     """Begin to load the jobs' libraries, once, in the process that every child is forked from."""
-    _CONTEXT.set_forkserver_preload([JOBS, "wsidicom"])
+    _CONTEXT.set_forkserver_preload(["ecorad_node.work.preload"])
     forkserver.ensure_running()
 
 

@@ -41,7 +41,9 @@ def report(folder: Folder, case_id: int, settings: Settings) -> str:
     content = json.loads(outcome.result.to_json()) if outcome.result else None
     last, new = seen.last_report, None
     awaits_pixels = outcome.remarks.needs_pixels and not seen.case.final
-    if not (awaits_pixels or _only_awaits_slides(outcome, content, seen)):
+    if not (
+        awaits_pixels or _is_known(content, seen) or _only_awaits_slides(outcome, content, seen)
+    ):
         current = last and Current(read_instance(folder.file(last.sha256)), last.fingerprint)
         new = next_report(outcome, seen.case.instances, current or None, settings)
 
@@ -66,6 +68,15 @@ def report(folder: Folder, case_id: int, settings: Settings) -> str:
             quiet_in_s = max(seen.last_arrival(slides=True) + settings.quiet_s - time.time(), 0)
             jobs.schedule(db, schema.cases.c.id == case_id, Lane.SLIDES, quiet_in_s)
     return str(outcome.state)
+
+
+def _is_known(content: dict[str, Any] | None, seen: Snapshot) -> bool:
+    """A new release that finds just what the last one did has nothing to report."""
+    last = seen.last_report.result if seen.last_report else None
+    if not (content and last):
+        return False
+    software = {"software": last["provenance"]["software"]}
+    return bool(content | {"provenance": content["provenance"] | software} == last)
 
 
 def _only_awaits_slides(outcome: Outcome, content: dict[str, Any] | None, seen: Snapshot) -> bool:

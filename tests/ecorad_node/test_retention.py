@@ -41,6 +41,8 @@ def test_a_closed_case_outlives_an_upgrade(stepped, patient, monkeypatch):
     for module in ("ecorad_node", "ecorad_node.pipeline", "ecorad_node.store.site"):
         monkeypatch.setattr(f"{module}.__version__", "9.0")
     stepped.configure('send_to = ["out"]')
+    operations.rescore(stepped.folder, "test")  # the version alone makes no new report
+    stepped.settle()
     stepped.stage(clinical_row(1))
     stepped.settle()
     first, late = stepped.reports()
