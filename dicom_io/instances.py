@@ -5,28 +5,31 @@ import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from pydicom import Dataset, config, dcmread, uid
-from pydicom.datadict import keyword_for_tag
+from pydicom.datadict import keyword_dict
 from pydicom.misc import is_dicom
 from pydicom.pixels.utils import get_expected_length
-from pydicom.tag import Tag
 from pydicom.uid import UID_dictionary
 
 from dicom_io.attributes import items, required, text
 from dicom_io.errors import DicomError, TooLargeError, reading
-from dicom_io.structure import UNDEFINED_LENGTH, MalformedError, read_top
+from dicom_io.structure import UNDEFINED_LENGTH, Element, MalformedError, Top, decode, read_top
 
 # Real archives break the rules on values all the time, and pydicom's warnings quote them.
 config.settings.reading_validation_mode = config.IGNORE
 
-PIXEL_DATA, OBSERVATIONS = Tag("PixelData"), Tag("RTROIObservationsSequence")
-IDENTITY = [
-    *map(Tag, ("SpecificCharacterSet", "PatientName", "PatientBirthDate", "PatientSex")),
-    *map(Tag, ("PatientID", "IssuerOfPatientID", "IssuerOfPatientIDQualifiersSequence")),
-]
+DESCRIBING = (
+    *("SpecificCharacterSet", "SOPClassUID", "StudyInstanceUID", "SeriesInstanceUID"),
+    *("PatientID", "IssuerOfPatientID", "IssuerOfPatientIDQualifiersSequence"),
+    *("PatientName", "PatientBirthDate", "PatientSex", "ImageOrientationSlide"),
+    *("Rows", "Columns", "SamplesPerPixel", "BitsAllocated", "NumberOfFrames"),
+    "PhotometricInterpretation",
+)
+DESCRIBING_TAGS = [keyword_dict[keyword] for keyword in DESCRIBING]
+INSTANCE_UID, PIXEL_DATA = keyword_dict["SOPInstanceUID"], keyword_dict["PixelData"]
 TRANSFER_SYNTAXES = frozenset(
     x for x, entry in UID_dictionary.items() if entry[1] == "Transfer Syntax"
 )
@@ -84,7 +87,7 @@ class Instance:
     def top(self) -> Dataset:
         """Its top-level attributes of up to 4 KiB, which cost little whatever the file's size."""
         with reading(self.name):
-            return read_top(self.path)[0]
+            return read_top(self.path).dataset()
 
     @cached_property
     def digest(self) -> str:
@@ -100,31 +103,13 @@ def read_instance(path: Path, name: str | None = None, digest: str | None = None
     name = name or str(path)
     with reading(name):
         try:
-            dataset, lengths = read_top(path)
+            top = read_top(path)
+            kind, instance_uid = _identify(top)
         except MalformedError as error:
             raise DicomError(f"{name}: it is truncated, or is not DICOM: {error}.") from None
         except TooLargeError as error:
             raise TooLargeError(f"{name}: {error}.") from None
-        if not dataset:
-            raise DicomError(f"{name}: it is empty or truncated.")
-        if not lengths.keys().isdisjoint(IDENTITY):  # or it would pass for an empty one
-            raise DicomError(f"{name}: an attribute that identifies it is far too long.")
-        role = ROLES.get(required(dataset, "SOPClassUID"), Role.OTHER)
-        if role is Role.OUTLINE and "ImageOrientationSlide" in dataset:
-            role = Role.OTHER  # a segmentation of a slide, such as ours of the bed, outlines no CT
-        if role is not Role.OTHER:
-            _check_content(dataset, lengths, name)
-        instance = Instance(
-            path=path,
-            name=name,
-            role=role,
-            uid=str(required(dataset, "SOPInstanceUID")),
-            series_uid=text(dataset, "SeriesInstanceUID"),
-            patient=_patient(dataset),
-            known_digest=digest,
-        )
-    vars(instance)["top"] = dataset  # saves parsing it again
-    return instance
+    return Instance(path, name, kind.role, instance_uid, kind.series_uid, kind.patient, digest)
 
 
 def find_instances(paths: Iterable[Path]) -> Iterator[Instance]:
@@ -180,16 +165,50 @@ def _patient(dataset: Dataset) -> Patient:
     )
 
 
-def _check_content(dataset: Dataset, lengths: dict[int, int], name: str) -> None:
-    contours = dataset.SOPClassUID == uid.RTStructureSetStorage
-    content = OBSERVATIONS if contours else PIXEL_DATA
-    if content not in dataset and content not in lengths:
-        raise DicomError(f"{name}: it is truncated (it has no {keyword_for_tag(content)}).")
-    for keyword in ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID"):
-        if not isinstance(required(dataset, keyword), str):
-            raise ValueError(f"its {keyword} is not one UID")
-    if text(dataset.file_meta, "TransferSyntaxUID") not in TRANSFER_SYNTAXES:
-        raise DicomError(f"{name}: its transfer syntax is unknown.")
-    length = UNDEFINED_LENGTH if contours else lengths[PIXEL_DATA]
-    if length != UNDEFINED_LENGTH and length < get_expected_length(dataset):
-        raise DicomError(f"{name}: it is truncated (it has fewer pixels than it declares).")
+@dataclass(frozen=True)
+class _Kind:
+    """What the images of a series have in common. `content` is the attribute that they need."""
+
+    role: Role
+    series_uid: str
+    patient: Patient
+    content: str = ""
+    pixel_bytes: int = 0
+
+
+def _identify(top: Top) -> tuple[_Kind, str]:
+    if INSTANCE_UID not in top.short:
+        raise MalformedError("it has no SOPInstanceUID")
+    if not top.long.keys().isdisjoint(DESCRIBING_TAGS):  # or it would pass for an empty one
+        raise TooLargeError("an attribute that identifies it is far too long")
+    length = top.long.get(PIXEL_DATA, UNDEFINED_LENGTH)
+    describing = tuple(top.short[tag] for tag in DESCRIBING_TAGS if tag in top.short)
+    kind = _kind(describing, top.syntax, length != UNDEFINED_LENGTH)
+    if kind.content and keyword_dict[kind.content] not in top:
+        raise MalformedError(f"it has no {kind.content}")
+    if length < kind.pixel_bytes:
+        raise MalformedError("it has fewer pixels than it declares")
+    return kind, _one_uid(decode([top.short[INSTANCE_UID]], top.syntax), "SOPInstanceUID")
+
+
+@lru_cache(maxsize=64)  # decoding these for every slice would be a fifth of the cost of receiving
+def _kind(describing: tuple[Element, ...], syntax: str, uncompressed: bool) -> _Kind:
+    dataset = decode(describing, syntax)
+    role = ROLES.get(required(dataset, "SOPClassUID"), Role.OTHER)
+    if role is Role.OUTLINE and "ImageOrientationSlide" in dataset:
+        role = Role.OTHER  # a segmentation of a slide, such as ours of the bed, outlines no CT
+    if role is Role.OTHER:
+        return _Kind(role, text(dataset, "SeriesInstanceUID"), _patient(dataset))
+    if syntax not in TRANSFER_SYNTAXES:
+        raise MalformedError("its transfer syntax is unknown")
+    _one_uid(dataset, "StudyInstanceUID")
+    common = role, _one_uid(dataset, "SeriesInstanceUID"), _patient(dataset)
+    if dataset.SOPClassUID == uid.RTStructureSetStorage:
+        return _Kind(*common, "RTROIObservationsSequence")
+    return _Kind(*common, "PixelData", get_expected_length(dataset) if uncompressed else 0)
+
+
+def _one_uid(dataset: Dataset, keyword: str) -> str:
+    if not isinstance(value := required(dataset, keyword), str):
+        raise ValueError(f"its {keyword} is not one UID")
+    return str(value).strip()

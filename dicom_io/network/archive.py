@@ -100,7 +100,7 @@ def blaming(archive: object) -> Iterator[None]:
 def identify(path: Path) -> Dataset:
     """The class, UID and transfer syntax of a file of any size that is about to be sent."""
     with reading(str(path)):
-        header = read_top(path)[0]
+        header = read_top(path).dataset()
         for key in ("SOPClassUID", "SOPInstanceUID"):
             required(header, key)
     return header

@@ -222,7 +222,7 @@ def _receive(link: Link, retrieval: Retrieval, message: Message) -> None:
     if not isinstance(message.primitive, C_STORE):
         raise DicomError("it sent something other than an instance")
     taken = retrieval.take(message.instance)
-    message.answer(link.dimse, messages.SUCCESS if taken else messages.CANNOT_UNDERSTAND)
+    link.answer(message, messages.SUCCESS if taken else messages.CANNOT_UNDERSTAND)
 
 
 def _note_commitment(link: Link, asked: str, answers: list[Commitment], message: Message) -> None:
@@ -233,4 +233,4 @@ def _note_commitment(link: Link, asked: str, answers: list[Commitment], message:
     if ours:
         answers.append(commitment)
     # A report on an earlier request is turned down, so that the archive brings it to the listener.
-    message.answer(link.dimse, messages.SUCCESS if ours else messages.PROCESSING_FAILURE)
+    link.answer(message, messages.SUCCESS if ours else messages.PROCESSING_FAILURE)

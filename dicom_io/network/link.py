@@ -20,17 +20,18 @@ from pynetdicom.dimse_primitives import C_STORE
 from pynetdicom.dsutils import split_dataset
 from pynetdicom.dul import DULServiceProvider
 from pynetdicom.pdu import A_ABORT_RQ
-from pynetdicom.pdu_primitives import A_ABORT, A_ASSOCIATE, A_P_ABORT, A_RELEASE
+from pynetdicom.pdu_primitives import A_ABORT, A_ASSOCIATE, A_P_ABORT, A_RELEASE, P_DATA
 from pynetdicom.transport import T_CONNECT, AddressInformation
 
 from dicom_io import limits
 from dicom_io.errors import DicomError, reading
 from dicom_io.network.messages import Assembler, Message
-from dicom_io.network.wire import P_DATA_TYPE, Wire, fragments
+from dicom_io.network.wire import COMMAND, LAST, P_DATA_TYPE, Wire, fragments
 
 # The states of PS3.8, section 9.2.
 ENDED = ("Sta1", "Sta13")
 CARRYING_DATA = ("Sta6", "Sta7")
+SMALLEST_PDU_BYTES = 8
 
 
 class Link(Association):
@@ -103,6 +104,15 @@ class Link(Association):
                 return None
             raise ConnectionAbortedError("the association was aborted")
 
+    def answer(self, request: Message, status: int, comment: str = "") -> None:
+        command, room = request.response(status, comment), self.dimse.maximum_pdu_size - 6
+        for start in range(0, len(command), room):
+            control = COMMAND | LAST if start + room >= len(command) else COMMAND
+            fragment = bytes([control]) + command[start : start + room]
+            data = P_DATA()
+            data.presentation_data_value_list.append((request.context.context_id or 0, fragment))
+            self.dul.send_pdu(data)
+
     def send_file(self, path: Path, header: Dataset, context_id: int) -> int | None:
         """C-STORE a file's own bytes, a PDU at a time, and return the status."""
         request = C_STORE()
@@ -123,7 +133,10 @@ class _Services(DIMSEServiceProvider):
     @property
     def maximum_pdu_size(self) -> int:
         """A peer that sets no limit would have a whole slide read into one PDU."""
-        return min(super().maximum_pdu_size or limits.PDU_BYTES, limits.PDU_BYTES)
+        size = min(super().maximum_pdu_size or limits.PDU_BYTES, limits.PDU_BYTES)
+        if size < SMALLEST_PDU_BYTES:
+            raise DicomError("it leaves no room in a PDU for a message")
+        return size
 
     def get_msg(self, block: bool = False) -> Any:
         """Wait for a response, and serve the peer's own requests meanwhile."""

@@ -17,7 +17,7 @@ from pynetdicom.presentation import PresentationContext
 
 from dicom_io import limits
 from dicom_io.errors import DicomError, NotWantedError, plain_cause, reading
-from dicom_io.instances import ROLES, Instance
+from dicom_io.instances import Instance
 from dicom_io.network import messages, syntaxes
 from dicom_io.network.archive import Commitment
 from dicom_io.network.arrival import NAME
@@ -91,7 +91,7 @@ class _Listener:
                 while message := link.next_message(limits.IDLE_S):
                     status, cause = self._serve(message, caller)
                     assembler.discard()
-                    message.answer(link.dimse, status, cause)
+                    link.answer(message, status, cause)
         except DicomError as error:
             self._refuse(caller, "an association", plain_cause(error))
         except OSError as error:
@@ -120,8 +120,7 @@ class _Listener:
                 context.scu_role = context.scp_role = True  # the archive calls us, as provider
                 yield context
             elif sop_class == syntaxes.VERIFICATION or syntaxes.is_storage(sop_class):
-                order = syntaxes.preferred(ROLES.get(sop_class))
-                yield build_context(sop_class, [x for x in order if x in offered] or order[0])
+                yield syntaxes.supported(sop_class, frozenset(offered & syntaxes.ACCEPTED.keys()))
 
     def _serve(self, message: Message, caller: Caller) -> tuple[int, str]:
         """The one place where a fault becomes a status."""

@@ -1,9 +1,10 @@
 """The SOP classes and transfer syntaxes that we accept and propose."""
 
-from functools import cache
+from functools import lru_cache
 
 from pydicom import uid
-from pynetdicom import AllStoragePresentationContexts
+from pynetdicom import AllStoragePresentationContexts, build_context
+from pynetdicom.presentation import PresentationContext
 
 from dicom_io.instances import ROLES, Role
 from dicom_io.pixels import PLUGINS, SOMETIMES_LOSSY
@@ -23,6 +24,7 @@ LOSSLESS = [
     uid.ExplicitVRBigEndian,
 ]
 LOSSY = [uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, *SOMETIMES_LOSSY]
+ACCEPTED = dict.fromkeys(LOSSLESS + LOSSY + uid.AllTransferSyntaxes)
 
 # Every class is accepted, or one dose report in a routed study would jam the sender's queue.
 STORAGE = frozenset({str(cx.abstract_syntax) for cx in AllStoragePresentationContexts} | set(ROLES))
@@ -45,10 +47,10 @@ def is_storage(sop_class: uid.UID) -> bool:
     return sop_class in STORAGE or sop_class.is_private
 
 
-@cache
-def preferred(role: Role | None) -> list[uid.UID]:
+@lru_cache(maxsize=512)  # a sender proposes the same each time, and pynetdicom checks every UID
+def supported(sop_class: uid.UID, offered: frozenset[uid.UID]) -> PresentationContext:
     """Best first, so that no sender is made to degrade a CT, or to inflate gigabytes of slide."""
-    order = list(dict.fromkeys(LOSSLESS + LOSSY + uid.AllTransferSyntaxes))
-    if role is Role.SLIDE:
+    order = [syntax for syntax in ACCEPTED if syntax in offered]
+    if ROLES.get(sop_class) is Role.SLIDE:
         order.sort(key=lambda syntax: not syntax.is_compressed)
-    return order
+    return build_context(sop_class, [*order] or [*PLAIN])

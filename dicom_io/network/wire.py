@@ -9,14 +9,18 @@ from dicom_io import limits
 from dicom_io.errors import DicomError, TooLargeError
 
 P_DATA_TYPE = 4
+COMMAND, LAST = 1, 2  # the bits of a fragment's control byte
 _PDU = struct.Struct(">BxL")
 _FRAGMENT = struct.Struct(">LBB")
 
 
 class Wire:
+    """Reads as much as has come, since each call to the system makes threads change places."""
+
     def __init__(self, connection: socket.socket) -> None:
         self._connection = connection
-        self._buffer = memoryview(bytearray(limits.KIB))
+        self._buffer = memoryview(bytearray(16 * limits.KIB))
+        self._start = self._end = 0  # of what has come and is not yet handed out
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
     def send(self, pdu: bytes) -> None:
@@ -29,32 +33,37 @@ class Wire:
 
     def receive(self, wait_s: float) -> memoryview:
         """The next PDU, with its header. It is overwritten by the one after."""
-        deadline = time.monotonic() + wait_s
-        self._fill(0, _PDU.size, deadline)
-        kind, length = _PDU.unpack_from(self._buffer)
+        if self._start == self._end:
+            self._start = self._end = 0
+        self._await(_PDU.size, wait_s)
+        kind, length = _PDU.unpack_from(self._buffer, self._start)
         if not 1 <= kind <= 7:
             raise DicomError("what it sends is not DICOM; check that both ends agree on TLS")
         most = limits.PDU_BYTES if kind == P_DATA_TYPE else limits.NEGOTIATION_BYTES
         if length > most:
             raise TooLargeError(f"a PDU is longer than {most} bytes")
-        end = _PDU.size + length
-        if end > len(self._buffer):
-            self._buffer = memoryview(bytearray(end))
-            _PDU.pack_into(self._buffer, 0, kind, length)
-        self._fill(_PDU.size, end, time.monotonic() + min(wait_s, limits.PDU_S))
-        return self._buffer[:end]
+        self._await(_PDU.size + length, min(wait_s, limits.PDU_S))
+        start, self._start = self._start, self._start + _PDU.size + length
+        return self._buffer[start : self._start]
 
-    def _fill(self, start: int, end: int, deadline: float) -> None:
-        """The deadline is for all of it, so a peer gains nothing by sending a byte at a time."""
-        while start < end:
+    def _await(self, count: int, wait_s: float) -> None:
+        """The time is for all of it, so a peer gains nothing by sending a byte at a time."""
+        if self._start + count > len(self._buffer):
+            pending = self._buffer[self._start : self._end]
+            if count > len(self._buffer):
+                self._buffer = memoryview(bytearray(_PDU.size + limits.PDU_BYTES))
+            self._buffer[: len(pending)] = pending
+            self._start, self._end = 0, len(pending)
+        deadline = time.monotonic() + wait_s
+        while self._end < self._start + count:
             left_s = deadline - time.monotonic()
             if left_s <= 0:
                 raise TimeoutError("timed out")
             self._connection.settimeout(left_s)
-            count = self._connection.recv_into(self._buffer[start:end])
-            if not count:
+            received = self._connection.recv_into(self._buffer[self._end :])
+            if not received:
                 raise ConnectionAbortedError("the connection was closed")
-            start += count
+            self._end += received
 
 
 def fragments(pdu: memoryview) -> Iterator[tuple[int, int, memoryview]]:

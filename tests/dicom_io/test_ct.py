@@ -13,6 +13,7 @@ from dicom_io.instances import read_instance
 from dicom_io.outlines import read_segments
 from dicom_io.tumour import place_segment
 from dicom_io.volume_files import read_volume_file
+from ecorad_node.standalone import open_tumour
 from tests.support.dicom import altered, box, instances, structure_set
 from tests.support.tools import run, tool
 
@@ -113,6 +114,32 @@ def test_a_slice_missing_under_the_outline_is_noticed(synthetic, missing):
     files = [x for i, x in enumerate(sorted((synthetic / "ct").iterdir())) if i not in missing]
     with pytest.raises(IncompleteError, match="lacks slices"):
         tumour(synthetic, *files)
+
+
+def test_uneven_steps_through_the_tumour_are_noticed(synthetic, tmp_path):
+    def shift(dataset):
+        x, y, z = dataset.ImagePositionPatient
+        dataset.ImagePositionPatient = [x, y, z + (z > 18)]
+
+    uneven = altered(synthetic / "ct", tmp_path / "ct", shift)
+    for ct, last, even in ((synthetic / "ct", 20.0, True), (uneven, 21.0, False)):
+        outline = structure_set(
+            ct, tmp_path / "rt", {("GTV", ""): box(0, 0, 9, (15.0, 17.5, last))}
+        )
+        assert place_segment(read_segments(outline)[0], instances(ct)).evenly_spaced is even
+
+
+def test_a_dose_screen_in_the_series_is_passed_over(synthetic, tmp_path):
+    screen = altered(
+        synthetic / "ct/08.dcm",
+        tmp_path / "dose.dcm",
+        SOPClassUID=uid.SecondaryCaptureImageStorage,
+        SOPInstanceUID="2.25.1",
+        ImagePositionPatient=None,
+    )
+    shutil.copytree(synthetic / "ct", screen.parent, dirs_exist_ok=True)
+    found = open_tumour(screen.parent, synthetic / "outline.dcm")
+    np.testing.assert_array_equal(found.hounsfield(), tumour(synthetic).hounsfield())
 
 
 def test_a_slice_missing_elsewhere_does_not_matter(synthetic):

@@ -136,3 +136,21 @@ def test_a_segmentation_on_a_finer_flipped_grid_is_sampled_at_the_cts_voxels(
         place_segment(
             read_segments(read_instance(tmp_path / "seg.dcm"))[0], instances(synthetic / "ct")[::2]
         )
+
+
+@pytest.mark.parametrize("omit", [True, False])
+def test_empty_frames_may_be_left_out_of_a_segmentation(synthetic, tmp_path, omit):
+    images = [x.header for x in instances(synthetic / "ct")]
+    mask = np.zeros((len(images), images[0].Rows, images[0].Columns), bool)
+    mask[[4, 5, 8], 20:30, 40:60] = True
+    segment = highdicom.seg.SegmentDescription(
+        1, "Tumour", codes.SCT.Tissue, codes.SCT.Tissue, "MANUAL"
+    )
+    names = "1.2.3", 1, "1.2.4", 1, "test", "test", "1", "1"
+    outline = highdicom.seg.Segmentation(
+        images, mask, "BINARY", [segment], *names, omit_empty_frames=omit
+    )
+    outline.save_as(tmp_path / "seg.dcm")
+    assert outline.NumberOfFrames == (3 if omit else len(images))
+    found = open_tumour(synthetic / "ct", tmp_path / "seg.dcm")
+    np.testing.assert_array_equal(found.mask, mask[4:9])

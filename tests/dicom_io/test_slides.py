@@ -1,11 +1,14 @@
 import numpy as np
 import openslide
 import pytest
+from highdicom import SpecimenPreparationStep, SpecimenStaining
 from pydicom import dcmread, uid
 from pydicom.encaps import encapsulate, generate_frames
+from pydicom.sr.coding import Code
 
 from dicom_io.errors import DicomError, IncompleteError
 from dicom_io.slides import find_scans, open_level
+from dicom_io.specimens import read_specimen
 from tests.support.dicom import altered, instances
 
 
@@ -15,10 +18,14 @@ def pixels(*paths, coarsest_um=0.6, region=(0, 0, 1536, 1536)):
         return level.read(*region)
 
 
+def tiles(level):
+    return list(generate_frames(level.PixelData, number_of_frames=level.NumberOfFrames))
+
+
 def split(source, folder, parts, total):
     """Write a level as a concatenation."""
     whole = dcmread(source)
-    frames = list(generate_frames(whole.PixelData, number_of_frames=whole.NumberOfFrames))
+    frames = tiles(whole)
     files = []
     for number, indices in enumerate(np.array_split(range(len(frames)), parts), 1):
         own = slice(int(indices[0]), int(indices[-1]) + 1)
@@ -84,10 +91,51 @@ def test_a_slide_with_no_spacing_is_refused_by_name(synthetic, tmp_path):
         pixels(altered(synthetic / "slide.dcm", tmp_path / "bare.dcm", forget))
 
 
-def test_the_label_is_never_part_of_a_scan(synthetic, tmp_path):
-    kind = ["ORIGINAL", "PRIMARY", "LABEL", "NONE"]
+@pytest.mark.parametrize("flavour", ["LABEL", "OVERVIEW"])
+def test_a_label_or_overview_is_never_part_of_a_scan(synthetic, tmp_path, flavour):
+    kind = ["ORIGINAL", "PRIMARY", flavour, "NONE"]
     label = altered(
         synthetic / "slide.dcm", tmp_path / "l.dcm", ImageType=kind, SOPInstanceUID="1.2"
     )
     (scan,) = find_scans(instances(label, synthetic / "slide.dcm"))
     assert [each.path.name for each in scan.instances] == ["slide.dcm"]
+
+
+def test_a_sparse_level_may_leave_a_tile_out(data, tmp_path):
+    def drop_the_first(level):
+        level.PixelData = encapsulate(tiles(level)[1:])
+        level.NumberOfFrames -= 1
+        del level.PerFrameFunctionalGroupsSequence[0]
+        del level.ConcatenationUID, level.SOPInstanceUIDOfConcatenationSource
+
+    source = data / "slides/colon-cd3/level-1.dcm"
+    level, found = dcmread(source), pixels(altered(source, tmp_path / "gap.dcm", drop_the_first))
+    expected = pixels(source).copy()
+    assert expected[: level.Rows, : level.Columns].std() > 1
+    expected[: level.Rows, : level.Columns] = 255
+    np.testing.assert_array_equal(found, expected)
+
+
+def test_of_several_focal_planes_one_is_read_once_all_are_there(synthetic, tmp_path):
+    def stack(level):
+        level.PixelData = encapsulate(tiles(level) + tiles(level)[::-1])
+        level.NumberOfFrames *= 2
+        level.SharedFunctionalGroupsSequence[0].PixelMeasuresSequence[
+            0
+        ].SpacingBetweenSlices = 0.001
+
+    source, planes = synthetic / "slide.dcm", {"TotalPixelMatrixFocalPlanes": 2}
+    found = pixels(altered(source, tmp_path / "both.dcm", stack, **planes))
+    np.testing.assert_array_equal(found, pixels(source))
+    with pytest.raises(IncompleteError, match="tiles are missing"):
+        pixels(altered(source, tmp_path / "one.dcm", **planes))
+
+
+@pytest.mark.parametrize("substance", [Code("44706009", "SCT", "CD8"), "CD8", None])
+def test_a_stain_is_found_as_a_code_a_text_or_a_description(synthetic, substance):
+    level = dcmread(synthetic / "slide.dcm")
+    level.SeriesDescription = "CD3"
+    steps = [SpecimenPreparationStep("A1", SpecimenStaining([substance]))] if substance else []
+    level.SpecimenDescriptionSequence[0].SpecimenPreparationSequence = steps
+    surest = next(filter(None, read_specimen(level).stains))
+    assert surest == ("CD8" if substance else "CD3")

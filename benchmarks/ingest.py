@@ -1,0 +1,207 @@
+"""Receiving, beside Orthanc: python -m benchmarks.ingest DATA [ct] [nagle] [slide].
+
+DCMTK's storescu sends real CT slices under fresh UIDs to each in turn. Both sync every image before
+they answer, and the node's time runs on until its index has them all. `ct` sets TCP_NODELAY=1 for
+Orthanc and storescu, which is Orthanc at its best, and `nagle` leaves both as they are installed.
+`slide` sends one instance of 5 GB, and needs twice that on the disk. It all runs on Linux only.
+"""
+
+import argparse
+import json
+import os
+import re
+import socket
+import statistics
+import struct
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from itertools import cycle, islice
+from pathlib import Path
+
+import httpx
+from pydicom import dcmread, uid
+from pydicom.encaps import generate_frames, itemize_fragment
+from sqlalchemy import func, select
+
+from benchmarks.doors import dcmtk
+from benchmarks.timing import ECORAD
+from ecorad_node.demo.run import HOST, free_port
+from ecorad_node.store.folder import open_folder
+from ecorad_node.store.schema import instances
+
+SLIDE_BYTES = 5 * 10**9
+
+
+@dataclass(frozen=True)
+class Receiver:
+    """`indexed` waits for any backlog, and counts the instances."""
+
+    title: str
+    port: int
+    pid: int
+    indexed: Callable[[], int]
+
+
+@contextmanager
+def started(command: list[object], port: int, **environment: str) -> Iterator[int]:
+    process = subprocess.Popen(
+        [str(part) for part in command], stderr=subprocess.DEVNULL, env=os.environ | environment
+    )
+    try:
+        while process.poll() is None:
+            with suppress(ConnectionRefusedError), socket.create_connection((HOST, port)):
+                break
+            time.sleep(0.1)
+        else:
+            raise SystemExit(f"{command[0]} did not start.")
+        yield process.pid
+    finally:
+        process.terminate()
+        process.wait()
+
+
+@contextmanager
+def node(data: Path) -> Iterator[Receiver]:
+    """No case is looked at within the run, or that work would slow Orthanc's turn."""
+    port, console = free_port(), free_port()
+    command = [*ECORAD, "serve", "--data", data, "--port", port, "--console-port", console]
+    with started(command, console, ECORAD_QUIET_S="3600") as pid, open_folder(data) as folder:
+
+        def indexed() -> int:
+            while any(folder.inbox.iterdir()):
+                time.sleep(0.005)
+            with folder.reading() as db:
+                return db.execute(select(func.count()).select_from(instances)).scalar_one()
+
+        yield Receiver("ECORAD", port, pid, indexed)
+
+
+@contextmanager
+def orthanc(folder: Path) -> Iterator[Receiver]:
+    port, http = free_port(), free_port()
+    folder.mkdir()
+    settings = {"StorageDirectory": str(folder), "DicomPort": port, "HttpPort": http}
+    (folder / "settings.json").write_text(json.dumps(settings))
+    with (
+        started(["/usr/sbin/Orthanc", folder / "settings.json"], http) as pid,
+        httpx.Client(base_url=f"http://{HOST}:{http}", trust_env=False) as client,
+    ):
+        yield Receiver(
+            "ORTHANC", port, pid, lambda: client.get("/statistics").json()["CountInstances"]
+        )
+
+
+def write_series(data: Path, folder: Path, count: int) -> Path:
+    folder.mkdir()
+    study, series = uid.generate_uid(), uid.generate_uid()
+    for number, file in enumerate(islice(cycle(sorted(data.glob("ct/colon/ct/*"))), count)):
+        image = dcmread(file)
+        image.PatientID, image.StudyInstanceUID, image.SeriesInstanceUID = study, study, series
+        image.SOPInstanceUID = image.file_meta.MediaStorageSOPInstanceUID = uid.generate_uid()
+        image.save_as(folder / f"{number}.dcm")
+    return folder
+
+
+def receive_s(receiver: Receiver, folders: list[Path], *options: str) -> float:
+    """The time from starting one sender for each folder until all is indexed."""
+    expected = receiver.indexed() + sum(len(list(folder.iterdir())) for folder in folders)
+    command = [dcmtk("storescu"), *options, "+sd", "-aec", receiver.title, HOST, str(receiver.port)]
+    os.sync()
+    start = time.perf_counter()
+    senders = [subprocess.Popen([*command, folder]) for folder in folders]
+    failed = [sender.wait() for sender in senders]
+    count = receiver.indexed()
+    taken = time.perf_counter() - start
+    if any(failed) or count != expected:
+        raise SystemExit(f"{receiver.title} holds {count} of {expected} instances.")
+    return taken
+
+
+def ct(data: Path, scratch: Path, images: int, rounds: int) -> None:
+    with node(scratch / "node") as ours, orthanc(scratch / "orthanc") as theirs:
+        warm_up = [write_series(data, scratch / "warm-up", 8)]
+        for receiver in (ours, theirs):
+            receive_s(receiver, warm_up)
+        for senders in (1, 8):
+            rates: dict[Receiver, list[float]] = {ours: [], theirs: []}
+            for turn in range(rounds):
+                # Nothing is deleted until the end, since that keeps the disk busy for a while.
+                names = [scratch / f"sent-{senders}-{turn}-{x}" for x in range(senders)]
+                folders = [write_series(data, name, images // senders) for name in names]
+                for receiver in (theirs, ours) if turn % 2 else (ours, theirs):
+                    rates[receiver].append(images / receive_s(receiver, folders))
+            ratios = [a / b for a, b in zip(rates[ours], rates[theirs], strict=True)]
+            print(
+                f"{senders} sending, images a second: node {spread(rates[ours], 0)}, "
+                f"Orthanc {spread(rates[theirs], 0)}, ratio {spread(ratios, 1)}"
+            )
+
+
+def spread(values: list[float], digits: int) -> str:
+    low, middle, high = (f"{f(values):.{digits}f}" for f in (min, statistics.median, max))
+    return f"{middle} ({low} to {high})"
+
+
+def write_slide(data: Path, path: Path) -> int:
+    """A real slide's JPEG tiles, repeated to fill a level of SLIDE_BYTES. Returns their number."""
+    slide = dcmread(data / "slides/colon-he/level-0.dcm")
+    frames = generate_frames(slide.PixelData, number_of_frames=slide.NumberOfFrames)
+    tiles = [itemize_fragment(frame) for frame in frames]
+    side = int((SLIDE_BYTES / statistics.mean(map(len, tiles))) ** 0.5) + 1
+    del slide.PixelData
+    slide.NumberOfFrames = side**2
+    slide.TotalPixelMatrixColumns = side * slide.Columns
+    slide.TotalPixelMatrixRows = side * slide.Rows
+    with path.open("wb") as file:
+        slide.save_as(file)
+        file.write(struct.pack("<HH2s2xl", 0x7FE0, 0x0010, b"OB", -1) + itemize_fragment(b""))
+        file.writelines(islice(cycle(tiles), side**2))
+        file.write(struct.pack("<HHL", 0xFFFE, 0xE0DD, 0))
+    return side**2
+
+
+def peak_mb(pid: int) -> float:
+    (kib,) = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return int(kib) * 1024 / 1e6
+
+
+def slide(data: Path, scratch: Path) -> None:
+    path = scratch / "sent" / "slide.dcm"
+    path.parent.mkdir()
+    tiles = write_slide(data, path)
+    with node(scratch / "node") as ours:
+        before_mb = peak_mb(ours.pid)
+        taken = receive_s(ours, [path.parent], "--required", "--propose-jpeg8")
+        print(
+            f"{path.stat().st_size / 1e9:.2f} GB in {tiles:,} tiles: {taken:.0f} s. The node's "
+            f"peak memory: {before_mb:.0f} MB before, {peak_mb(ours.pid):.0f} MB after."
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("parts", nargs="*", default=["ct", "nagle", "slide"])
+    parser.add_argument("--rounds", type=int, default=3)
+    options = parser.parse_args()
+    for part in options.parts:
+        os.environ["TCP_NODELAY"] = "1"
+        print(f"{part}:")
+        with tempfile.TemporaryDirectory() as scratch:
+            if part == "ct":
+                ct(options.data, Path(scratch), 800, options.rounds)
+            elif part == "nagle":
+                del os.environ["TCP_NODELAY"]
+                ct(options.data, Path(scratch), 80, options.rounds)
+            elif part == "slide":
+                slide(options.data, Path(scratch))
+            else:
+                parser.error(f"{part} is not ct, nagle or slide")
+
+
+if __name__ == "__main__":
+    main()
