@@ -22,7 +22,7 @@ IMAGING_PROCEDURE = Code("363679005", "SCT", "Imaging procedure")
 
 def load_tables() -> None:
     """Have highdicom read its tables of the standard, which is a third of a small case's time."""
-    sr.SourceImageForRegion(uid.CTImageStorage, "1.2")
+    sr.ImageRegion("POINT", np.zeros((1, 2)), sr.SourceImageForRegion(uid.CTImageStorage, "1.2"))
 
 
 def content_tree(report: Report) -> Dataset:
