@@ -14,9 +14,9 @@ from nomogram.anatomy import Site
 from nomogram.staging import Category
 
 _IN_WORDS = {
-    "t_stage": r"\b[yr]{0,2}[pc]?T\w+(?:\([^ )]+\))?",
-    "n_stage": r"\b[yr]{0,2}[pc]?N\w+(?:\([^ )]+\))?",
-    "m_stage": r"\b[yr]{0,2}[pc]?M\w+",
+    "t_stage": r"(?i)\b[yr]{0,2}[pc]?T(?:is|x|[0-4][a-d]?)(?: ?\([m2-9]\))?",
+    "n_stage": r"(?i)\b[yr]{0,2}[pc]?N(?:x|[0-3][a-c]?)",
+    "m_stage": r"(?i)\b[yr]{0,2}[pc]?M(?:x|[01][a-c]?)",
     "stage": r"\b[yr]{0,2}[pc]?(?: ?[Ss]tage )?(?:IV|I{1,3})[ABCabc]?\b",
 }
 # These grow in the colon too, and have stages of their own.

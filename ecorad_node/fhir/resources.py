@@ -1,5 +1,6 @@
 """Validates a message, and follows the references within it. Nothing is ever fetched."""
 
+import re
 from collections import defaultdict
 from typing import Any
 
@@ -14,6 +15,10 @@ from ecorad_node.fhir.errors import AmbiguousPatientError, FhirError, MalformedE
 from ecorad_node.fhir.patients import Issuers, patient_of
 
 MOST_RESOURCES = 200
+DATES = {
+    *("birthDate", "effectiveDateTime", "effectiveInstant", "performedDateTime"),
+    *("start", "issued", "lastUpdated"),
+}
 
 
 def _validated(content: Any) -> Bundle | Observation:
@@ -40,6 +45,11 @@ def _screened(content: Any) -> int:
         return sum(map(_screened, content))
     if not isinstance(content, dict):
         return 0
+    for name in content.keys() & DATES:  # 20260316 would be read as seconds since 1970
+        if not (isinstance(content[name], str) and re.match(r"\d{4}(-|$)", content[name])):
+            raise MalformedError(f"{name} is not a date such as 2026-03-16.")
+    if content.get("code", "") is None:
+        raise MalformedError("A code is null.")
     # Some national profiles put the y of `ypT3` in an extension, where it would be lost.
     staging = "url" in content and "tnm" in str(content["url"]).lower() and "method" not in content
     if staging or content.keys() & {"modifierExtension", "implicitRules"}:

@@ -10,7 +10,6 @@ from sqlalchemy import Connection, select
 from ecorad_node.rules.identity import check_storable, record_for
 from ecorad_node.store import audit
 from ecorad_node.store.schema import cases, outcomes
-from nomogram.cohort import refuse_repeats
 from nomogram.records import OUTCOMES, Record, records_of
 from nomogram.tables import Row, column_key, read_table
 
@@ -30,6 +29,8 @@ def survival_in(row: Row) -> Record | None:
 
 
 def read_outcomes(path: Path) -> list[Record]:
+    from nomogram.cohort import refuse_repeats  # it brings Numba, which the node can do without
+
     rows = read_table(path, ("patient_id", *OUTCOMES))
     refuse_repeats(rows)
     return list(filter(None, map(survival_in, rows)))

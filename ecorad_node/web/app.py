@@ -5,7 +5,6 @@ from typing import Any
 
 from fastapi import APIRouter, FastAPI, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.exceptions import HTTPException
 
@@ -57,6 +56,7 @@ def _status_routes(
 ) -> APIRouter:
     router = APIRouter(tags=["Status"])
     failing: dict[int | str, Any] = {503: {"description": "It is not"}}
+    text: dict[int | str, Any] = {200: {"content": {"text/plain": {}}}}
 
     @router.get("/health", responses=failing)
     async def health(response: Response) -> dict[str, str]:
@@ -72,7 +72,7 @@ def _status_routes(
         response.status_code = 503 if causes else 200
         return {"ready": not causes, "not_ready": causes}
 
-    @router.get("/metrics", response_class=PlainTextResponse, responses=PROBLEMS)
+    @router.get("/metrics", response_class=Response, responses=text | PROBLEMS)
     def metrics(_: Monitor) -> Response:
         return Response(exposition(folder, settings), media_type=CONTENT_TYPE_LATEST)
 

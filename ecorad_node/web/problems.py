@@ -1,6 +1,6 @@
 """Turns every fault into a status and a cause, as `detail` or as a FHIR OperationOutcome."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from fastapi import Request
@@ -9,6 +9,7 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 from sqlalchemy.exc import OperationalError
 from starlette.exceptions import HTTPException
+from starlette.routing import Match
 
 from ecorad_node.errors import NodeError, NotFoundError
 from ecorad_node.fhir.errors import FhirError
@@ -61,10 +62,20 @@ def operation_outcome(issues: Iterable[tuple[str, str, str]]) -> dict[str, Any]:
 def problem(request: Request, error: Exception) -> JSONResponse:
     status, cause = _explained(error)
     headers = error.headers if isinstance(error, HTTPException) else None
+    if status == 405:
+        headers = {"Allow": ", ".join(_methods(request))}
     if not request.scope["path"].startswith("/fhir"):
         return JSONResponse({"detail": cause}, status, headers)
     code = error.issue if isinstance(error, FhirError) else ISSUES.get(status, "invalid")
     return FhirResponse(operation_outcome([("error", code, cause)]), status, headers)
+
+
+def _methods(request: Request) -> Iterator[str]:
+    """The framework names only those of the first route with this address."""
+    for method in ("GET", "POST", "PUT", "PATCH", "DELETE"):
+        scope = {"type": "http", "path": request.scope["path"], "method": method}
+        if any(route.matches(scope)[0] is Match.FULL for route in request.app.routes):
+            yield method
 
 
 def _explained(error: Exception) -> tuple[int, str]:

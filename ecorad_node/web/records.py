@@ -69,7 +69,10 @@ def _clinical(record: Record) -> Clinical:
             return value.label
         return value if isinstance(value, float | bool | None) else str(value)
 
-    return Clinical.model_construct(**{x: shown(getattr(record, x)) for x in Clinical.model_fields})
+    values = {name: shown(getattr(record, name)) for name in Clinical.model_fields}
+    if record.immune_score in (0, 1):  # sent back without its sign, it would be taken for a grade
+        values["immune_score"] = f"{record.immune_score:.0%}"
+    return Clinical.model_construct(**values)
 
 
 def _exactly(found: list[Record], issuer: str, what: str) -> Record:

@@ -57,8 +57,8 @@ class _Upload:
         try:
             instance = self.parts.read(part)
             with reading(NAME):
-                sop_class = text(instance.header, "SOPClassUID")
-                study_uid = text(instance.header, "StudyInstanceUID")
+                sop_class = text(instance.top, "SOPClassUID")
+                study_uid = text(instance.top, "StudyInstanceUID")
             if ONE_UID.fullmatch(sop_class) and ONE_UID.fullmatch(instance.uid):
                 item.ReferencedSOPClassUID, item.ReferencedSOPInstanceUID = sop_class, instance.uid
             if self.study_uid not in (None, study_uid):

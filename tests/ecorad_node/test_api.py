@@ -65,6 +65,7 @@ def test_only_health_and_readiness_are_open(node):
     assert {path for path, status in statuses.items() if status != 401} == {"/health", "/ready"}
     assert node.nobody.get("/metrics", headers={"Authorization": "Bearer x"}).status_code == 401
     assert node.viewer.get("/docs").status_code == 404
+    assert node.viewer.post(f"{API}/records/1").headers["Allow"] == "GET, PUT, PATCH"
 
 
 def test_health_and_readiness_follow_the_node(node, monkeypatch):
@@ -118,7 +119,7 @@ def test_a_token_is_shown_once_and_ends_when_revoked_or_expired(node):
 
 def test_a_record_is_read_as_a_table_is(node, tmp_path):
     cells = {"t_stage": "PT4A", "n_stage": 1, "age": "64,5", "surgery_date": "16.03.2026"}
-    cells |= {"site": "C20", "neoadjuvant": "no", "immune_score": "62%", "exclusion": "none"}
+    cells |= {"site": "C20", "neoadjuvant": "no", "immune_score": "100%", "exclusion": "none"}
     row = {"patient_id": "007/1", "issuer": "Süd", **cells}
     (tmp_path / "table.csv").write_text(";".join(row) + "\n" + ";".join(map(str, row.values())))
     address = f"{API}/records/007/1?issuer=Süd"

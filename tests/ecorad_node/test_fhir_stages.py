@@ -1,7 +1,9 @@
 import copy
+import json
 from contextlib import suppress
 from datetime import date
 from itertools import permutations
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -86,8 +88,8 @@ def component(code, value):
         (observation("pT", "cT3"), "cT3"),
         (observation("pM", concept(SNOMED, "1229901006")), "cM0"),
         (observation("T", concept(SNOMED, "1228917008")), "ypT3"),
-        (observation("pT", concept(SNOMED, "1229859000") | {"text": "ypT3 ypN0"}), "ypT3"),
-        (observation("pT", concept(SNOMED, "1229859000", "pT3(m)")), "pT3(m)"),
+        (observation("pT", concept(SNOMED, "1229859000") | {"text": "ypT3N0M0"}), "ypT3"),
+        (observation("pT", concept(SNOMED, "1229859000", "pT3 (m)")), "pT3(m)"),
         (observation("p", concept(SNOMED, "1222805004", "yp Stage IIIB")), "ypIIIB"),
         (observation("pN", {"text": "rpN1c"}), "rpN1c"),
         (observation("pN", concept("https://www.uicc.org/resources/tnm", "N2a")), "pN2a"),
@@ -206,6 +208,9 @@ TWO_IDS = [identifier("007"), identifier("123", "http://state.test/insurance")]
         (observation("T", "T3"), "clinical or pathological"),
         (observation("pT", None, valueString="pT3"), "no valueCodeableConcept"),
         (observation("pT", "pT3", "2999-01-01"), "future"),
+        (observation("pT", "pT3", "20260316"), "not a date"),
+        (whole_bundle(birthDate=0), "not a date"),
+        (observation("pT", "pT3") | {"code": None}, "null"),
         (observation("pT", "pT3", status="unknown"), "status"),
         (observation("pT", "pT3", status=None), "status"),
         (observation("pT", "pT3", modifierExtension=[{"url": "urn:x"}]), "extension"),
@@ -265,3 +270,9 @@ def test_a_mutated_bundle_never_gives_another_stage_or_age(edits):
         record = after(message)
         assert set(staged(record).split()) <= {"pT3", "pN1b", "cM0", "pIIIB"}
         assert record.age in (None, 64)
+
+
+def test_the_manuals_example():
+    manual = (Path(__file__).parents[2] / "docs/api.md").read_text()
+    example = json.loads(manual.partition("```json")[2].partition("```")[0])
+    assert (after(example).tnm, *read_message(example, {}).patients) == ("pT3", ("007", "2.999.1"))
