@@ -104,6 +104,7 @@ def _limits() -> list[tuple[str, str]]:
     return [
         ("An instance (`most_instance_bytes`)", _size(limits.INSTANCE_BYTES)),
         ("A deflated instance, once inflated", _size(limits.INFLATED_BYTES)),
+        ("An instance that is recoded to be sent", _size(limits.RECODED_BYTES)),
         ("A header, which is all but the pixels", _size(limits.HEADER_BYTES)),
         ("Attributes and items in a file", f"{limits.ELEMENTS:,}"),
         ("Attributes at its top level", f"{limits.TOP_ELEMENTS:,}"),

@@ -97,9 +97,19 @@ def blaming(archive: object) -> Iterator[None]:
         raise SendError(f"the exchange with {archive} failed ({type(error).__name__})") from None
 
 
+@contextmanager
+def preparing(path: Path) -> Iterator[None]:
+    """A file of ours that cannot be read must not hold up the others that wait to be sent."""
+    try:
+        with reading(path.name):
+            yield
+    except (DicomError, OSError) as error:
+        raise NotStoredError(f"the file cannot be sent: {plain_cause(error, path.name)}") from None
+
+
 def identify(path: Path) -> Dataset:
     """The class, UID and transfer syntax of a file of any size that is about to be sent."""
-    with reading(str(path)):
+    with preparing(path):
         header = read_top(path).dataset()
         for key in ("SOPClassUID", "SOPInstanceUID"):
             required(header, key)

@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import Literal
 
 from pydicom import Dataset, dcmread, uid
+from pydicom.pixels.utils import get_expected_length
 from pynetdicom import build_context, build_role
 from pynetdicom.dimse_primitives import C_STORE, N_EVENT_REPORT
 from pynetdicom.status import STATUS_PENDING, STATUS_SUCCESS, STATUS_WARNING, code_to_category
 
 from dicom_io import limits
 from dicom_io.attributes import dataset_of, text
-from dicom_io.errors import DicomError, reading
+from dicom_io.errors import DicomError
 from dicom_io.instances import ROLES, Instance
 from dicom_io.network import messages, syntaxes
 from dicom_io.network.archive import (
@@ -33,6 +34,7 @@ from dicom_io.network.archive import (
     find_series,
     identify,
     match_of,
+    preparing,
 )
 from dicom_io.network.link import Link
 from dicom_io.network.messages import Assembler, Message
@@ -70,7 +72,7 @@ class DimseArchive:
         header = identify(path)
         own = header.file_meta.TransferSyntaxUID
         proposals: list[Proposal] = [(header.SOPClassUID, [own])]
-        if own in (*syntaxes.PLAIN, uid.DeflatedExplicitVRLittleEndian, *PLUGINS):
+        if _can_be_recoded(path, header):
             proposals.append((header.SOPClassUID, [x for x in syntaxes.PLAIN if x != own]))
         with self._link(proposals, unaccepted=NotStoredError) as link:
             context = link.accepted_contexts[0]
@@ -210,8 +212,17 @@ class DimseArchive:
             yield connection
 
 
+def _can_be_recoded(path: Path, header: Dataset) -> bool:
+    """That is done in memory, so a slide goes as it is or not at all."""
+    with preparing(path):
+        syntax = header.file_meta.TransferSyntaxUID
+        size = get_expected_length(header) if syntax in PLUGINS else path.stat().st_size
+    readable = syntax in (*syntaxes.PLAIN, uid.DeflatedExplicitVRLittleEndian, *PLUGINS)
+    return readable and size <= limits.RECODED_BYTES
+
+
 def _uncompressed(path: Path) -> Dataset:
-    with reading(str(path)):
+    with preparing(path):
         dataset = dcmread(path)
         if (syntax := dataset.file_meta.TransferSyntaxUID) in PLUGINS:
             dataset.decompress(decoding_plugin=PLUGINS[syntax], generate_instance_uid=False)

@@ -213,7 +213,7 @@ def test_an_archive_that_stalls_or_aborts_has_confirmed_nothing(dimse, image, mo
     over.set()
 
 
-def test_only_what_is_sent_is_proposed_and_a_warning_is_success(dimse, image):
+def test_only_what_is_sent_is_proposed_and_a_warning_is_success(dimse, image, monkeypatch):
     proposed = []
 
     def handle(event):
@@ -221,8 +221,20 @@ def test_only_what_is_sent_is_proposed_and_a_warning_is_success(dimse, image):
         proposed.extend((x.abstract_syntax, *x.transfer_syntax) for x in contexts)
         return 0xB000
 
-    dimse((evt.EVT_C_STORE, handle)).store(image)
+    archive = dimse((evt.EVT_C_STORE, handle))
+    archive.store(image)
     assert proposed == [(uid.CTImageStorage, syntax) for syntax in syntaxes.PLAIN]
+    monkeypatch.setattr(limits, "RECODED_BYTES", 1000)
+    archive.store(image)
+    assert proposed[2:] == proposed[:1]
+
+
+def test_a_file_that_cannot_be_read_is_not_blamed_on_the_archive(dimse, http, image, tmp_path):
+    (tmp_path / "cut").write_bytes(image.read_bytes()[:-9])
+    for archive in (dimse(), WebArchive(http(print))):
+        for name in ("cut", "absent"):
+            with pytest.raises(NotStoredError, match="the file cannot be sent"):
+                archive.store(tmp_path / name)
 
 
 def test_a_query_that_fails_half_way_gives_no_half_answer(dimse):
