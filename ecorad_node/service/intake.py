@@ -71,8 +71,10 @@ class Intake:
 
     def write_notes(self) -> None:
         with self._lock:
-            notes, self._notes = self._notes, Counter()
+            notes = self._notes.copy()
         if notes:
             with self.folder.transaction() as db:
                 for (sender, action, detail), count in notes.items():
                     audit.note(db, sender, action, detail=f"{count} × {detail}")
+            with self._lock:
+                self._notes -= notes  # only now, since the database may be away
