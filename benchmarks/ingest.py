@@ -128,6 +128,7 @@ def ct(data: Path, scratch: Path, images: int, rounds: int) -> None:
             receive_s(receiver, warm_up)
         for senders in (1, 8):
             rates: dict[Receiver, list[float]] = {ours: [], theirs: []}
+            before_s = {receiver: processor_s(receiver.pid) for receiver in rates}
             for turn in range(rounds):
                 # Nothing is deleted until the end, since that keeps the disk busy for a while.
                 names = [scratch / f"sent-{senders}-{turn}-{x}" for x in range(senders)]
@@ -135,10 +136,17 @@ def ct(data: Path, scratch: Path, images: int, rounds: int) -> None:
                 for receiver in (theirs, ours) if turn % 2 else (ours, theirs):
                     rates[receiver].append(images / receive_s(receiver, folders))
             ratios = [a / b for a, b in zip(rates[ours], rates[theirs], strict=True)]
+            used_ms = [1000 * (processor_s(x.pid) - before_s[x]) / (images * rounds) for x in rates]
             print(
                 f"{senders} sending, images a second: node {spread(rates[ours], 0)}, "
-                f"Orthanc {spread(rates[theirs], 0)}, ratio {spread(ratios, 1)}"
+                f"Orthanc {spread(rates[theirs], 0)}, ratio {spread(ratios, 1)}. "
+                f"Processor time an image: node {used_ms[0]:.1f} ms, Orthanc {used_ms[1]:.1f} ms."
             )
+
+
+def processor_s(pid: int) -> float:
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
 def spread(values: list[float], digits: int) -> str:
