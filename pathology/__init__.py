@@ -3,6 +3,11 @@
 `analyse` reads a slide, `summarise` keeps its counts, and `pool` turns a patient's into features.
 """
 
+import os
+
+# Or ONNX Runtime, as it loads, stores an identifier and starts a thread that reports to its makers.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
 from pathology.analysis import SlideAnalysis, analyse
 from pathology.cells import Cells
 from pathology.features import IMMUNE_SCORE, StainFeatures, pool

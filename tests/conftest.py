@@ -9,6 +9,7 @@ from hypothesis import settings
 from ecorad_node.demo.run import write_patient
 from tests.support.tools import absent
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # some tests load it before our code does
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 
