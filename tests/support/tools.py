@@ -10,6 +10,8 @@ from functools import cache
 
 import pytest
 
+from tests.support.forks import run_command
+
 ECORAD = (sys.executable, "-m", "ecorad_node")
 
 
@@ -41,7 +43,7 @@ def run(*command, check=True, **options):
 
 
 def ecorad(*arguments, status=0):
-    done = run(*ECORAD, *arguments, check=False)
+    done = run_command([str(each) for each in arguments])
     assert done.returncode == status, done.stdout + done.stderr
     assert "Traceback" not in done.stderr
     return done
