@@ -1,7 +1,7 @@
 """EcoRad features: how many Gaussian clusters the small squares of a tumour fall into."""
 
 from ecorad.definitions import DEFINITION, FEATURE_NAMES, FeatureError, Features
-from ecorad.features import extract_arrays, load_kernels
+from ecorad.features import cluster_map, extract_arrays, load_kernels
 from ecorad.images import extract
 
 __all__ = [
@@ -9,6 +9,7 @@ __all__ = [
     "FEATURE_NAMES",
     "FeatureError",
     "Features",
+    "cluster_map",
     "extract",
     "extract_arrays",
     "load_kernels",

@@ -8,10 +8,10 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from ecorad.definitions import FEATURE_NAMES, SIGMAS, FeatureError, Features, Placement
+from ecorad.definitions import FEATURE_NAMES, MEASURES, SIGMAS, FeatureError, Features, Placement
 from ecorad.filters import REACH, filtered
-from ecorad.mixture import choose_k
-from ecorad.squares import measure_squares
+from ecorad.mixture import choose_k, classify
+from ecorad.squares import measure_squares, placed_squares
 
 SIZES = range(3, 11)
 
@@ -52,6 +52,26 @@ def extract_arrays(
             f"The outline is too thin or too uniform to hold one {size} × {size} square."
         )
     return features
+
+
+def cluster_map(
+    hu: NDArray[Any], mask: NDArray[Any], axes_lps: NDArray[np.float64], feature: str, size: int = 4
+) -> tuple[int, NDArray[np.uint8]]:
+    """One feature's K at the first placement, and a volume like `mask` that shows its clusters.
+
+    A square's voxels hold its cluster, from 1 for the lowest mean. All others hold 0.
+    """
+    _, measure, sigma = feature.split("_")
+    cropped, inside = outlined_slices(hu, mask, axes_lps)
+    values, corners = placed_squares(filtered(cropped, SIGMAS[sigma]), inside, size, 0, 0)
+    k, clusters = classify(values[MEASURES.index(measure)])
+    found = np.zeros(inside.shape, np.uint8)
+    for dy, dx in product(range(size), repeat=2):
+        found[tuple((corners + np.array([0, dy, dx])).T)] = clusters + 1
+    volume, box = np.zeros(mask.shape, np.uint8), _bounding_box(mask)
+    occupied = _to_ras(mask[box], axes_lps).any(axis=(1, 2))
+    _to_ras(volume[box], axes_lps)[occupied] = found
+    return k, volume
 
 
 def outlined_slices(

@@ -32,21 +32,35 @@ _ATANH_SERIES = tuple(2 / power for power in range(1, 24, 2))
 def choose_k(values: Floats) -> int:
     """Return the number of clusters, from 1 to 5, with the highest BIC."""
     distinct, counts = np.unique(values, return_counts=True)
-    return 1 if len(distinct) < 2 else _choose_k(distinct, counts.astype(np.float64))
+    return 1 if len(distinct) < 2 else len(_best_fit(distinct, counts.astype(np.float64)))
+
+
+def classify(values: Floats) -> tuple[int, NDArray[np.intp]]:
+    """Return that number, and each value's likeliest cluster. They count from the lowest mean."""
+    distinct, which, counts = np.unique(values, return_inverse=True, return_counts=True)
+    if len(distinct) < 2:
+        return 1, np.zeros(len(values), np.intp)
+    shares = _best_fit(distinct, counts.astype(np.float64))[:, : len(distinct)]
+    weights = counts * shares / shares.sum(axis=0)
+    order = np.argsort(weights @ distinct / weights.sum(axis=1))
+    return len(shares), shares[order].argmax(axis=0)[which]
 
 
 @njit(cache=True, nogil=True)
-def _choose_k(x: Floats, counts: Floats) -> int:
+def _best_fit(x: Floats, counts: Floats) -> Floats:
+    """A row for each cluster, in proportion to its density at each value."""
     n = counts.sum()
     variance = (counts * (x - (counts * x).sum() / n) ** 2).sum() / n
-    best, best_bic = 1, -n * (math.log(2 * math.pi * variance) + 1) - 2 * math.log(n)
+    best = np.ones((1, len(x)))
+    best_bic = -n * (math.log(2 * math.pi * variance) + 1) - 2 * math.log(n)
     for g in range(2, min(MOST_CLUSTERS, int(n)) + 1):
         start = starting_classes(x, counts, g)
         for shared in (True, False):
             parameters = 2 * g if shared else 3 * g - 1
-            bic = 2 * _fit(x, counts, start, g, shared) - parameters * math.log(n)
+            likelihood, shares = _fit(x, counts, start, g, shared)
+            bic = 2 * likelihood - parameters * math.log(n)
             if bic > best_bic:
-                best, best_bic = g, bic
+                best, best_bic = shares, bic
     return best
 
 
@@ -91,8 +105,10 @@ def _distinct_quantiles(x: Floats, ends: Floats, points: int) -> Floats:
 
 
 @njit(cache=True, fastmath=_VECTORISE, error_model="numpy")
-def _fit(x: Floats, counts: Floats, start: NDArray[np.intp], g: int, shared: bool) -> float:
-    """Run EM and return the log-likelihood, or −∞ if a component collapses."""
+def _fit(
+    x: Floats, counts: Floats, start: NDArray[np.intp], g: int, shared: bool
+) -> tuple[float, Floats]:
+    """Run EM. Return the log-likelihood, or −∞ if a component collapses, and the last shares."""
     n = counts.sum()
     m = -(-len(x) // _LANES) * _LANES  # padded with values that count for nothing
     values, repeats, shares = np.zeros(m), np.zeros(m), np.zeros((g, m))
@@ -110,7 +126,7 @@ def _fit(x: Floats, counts: Floats, start: NDArray[np.intp], g: int, shared: boo
                 s0 += shares[k, i] * scale[i]
                 s1 += shares[k, i] * scale[i] * values[i]
             if s0 <= LEAST_WEIGHT:
-                return -np.inf
+                return -np.inf, shares
             centre = s1 / s0
             for i in range(m):
                 s2 += shares[k, i] * scale[i] * (values[i] - centre) ** 2
@@ -122,7 +138,7 @@ def _fit(x: Floats, counts: Floats, start: NDArray[np.intp], g: int, shared: boo
         for k in range(g):
             variance = pooled if shared else scatter[k] / weight[k]
             if variance <= LEAST_VARIANCE:
-                return -np.inf
+                return -np.inf, shares
             top = height[k] = math.log(weight[k] / n / math.sqrt(2 * math.pi * variance))
             bend = curvature[k] = 0.5 / variance
             centre = mean[k]
@@ -140,7 +156,7 @@ def _fit(x: Floats, counts: Floats, start: NDArray[np.intp], g: int, shared: boo
             likelihood += repeats[i] * (peak[i] + _log(total[i]))
             scale[i] = repeats[i] / total[i]
         if abs(likelihood - previous) <= TOLERANCE * (1 + abs(likelihood)):
-            return likelihood
+            return likelihood, shares
         previous = likelihood
 
 

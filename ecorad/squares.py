@@ -16,14 +16,22 @@ LEVELS = 5
 DIRECTIONS = ((0, 1), (1, 0), (1, 1), (1, -1))
 
 
-@njit(cache=True, nogil=True)
 def measure_squares(image: Floats, inside: NDArray[np.bool_], n: int, dx: int, dy: int) -> Floats:
     """Return the rounded values, shaped (9, squares), for the grid placed at (dx, dy).
 
     Squares are ordered by slice, then x, then y. Every slice must hold part of the mask.
     """
+    return placed_squares(image, inside, n, dx, dy)[0]
+
+
+@njit(cache=True, nogil=True)
+def placed_squares(
+    image: Floats, inside: NDArray[np.bool_], n: int, dx: int, dy: int
+) -> tuple[Floats, NDArray[np.int32]]:
+    """As `measure_squares`, and with each square's first pixel: its slice, y and x."""
     depth, height, width = image.shape
     values = np.empty((inside.sum() // (n * n), 9))
+    corners = np.empty((len(values), 3), np.int32)
     square, lines = np.empty((n, n)), np.empty((3, n))
     levels, pairs = np.empty((n, n), np.int64), np.empty((LEVELS, LEVELS), np.int64)
     logs = np.log(np.maximum(np.arange(n * n), 1))
@@ -42,8 +50,9 @@ def measure_squares(image: Floats, inside: NDArray[np.bool_], n: int, dx: int, d
                 _texture(levels, pairs, logs, row)
                 for i in range(9):
                     row[i] = _rounded(row[i], 10.0 if i == 0 else 100.0)
+                corners[count, 0], corners[count, 1], corners[count, 2] = z, y, x
                 count += 1
-    return np.ascontiguousarray(values[:count].T)
+    return np.ascontiguousarray(values[:count].T), corners[:count]
 
 
 @njit(cache=True)

@@ -1,6 +1,6 @@
 import numpy as np
 
-from ecorad.mixture import choose_k, starting_classes
+from ecorad.mixture import choose_k, classify, starting_classes
 from tests.support.tools import r
 
 
@@ -23,6 +23,17 @@ def test_k_is_mclusts_on_random_samples():
     expected = r("mclust", script, values=values)
     assert set(expected) == {1, 2, 3, 4, 5}
     assert [choose_k(each) for each in values] == expected
+
+
+def test_each_value_falls_in_the_cluster_that_mclust_gives_it():
+    values = [each for each in samples(2, 30) if len(each) >= 20]
+    script = """lapply(x$values, function(v) {
+        fit <- Mclust(v, G = 1:5, verbose = FALSE); rank(fit$parameters$mean)[fit$classification]
+    })"""
+    expected = np.concatenate(r("mclust", script, values=values))
+    found = np.concatenate([classify(each)[1] + 1 for each in values])
+    # Mclust runs one more step of EM on the winner, which can move a value on a boundary.
+    assert np.mean(found == expected) > 0.99 and expected.max() >= 3
 
 
 def test_the_start_is_mclusts_when_ties_give_too_few_or_too_many_edges():
