@@ -196,10 +196,7 @@ def _estimate(predictors: Floats, hazards: Floats) -> Estimate:
 
 
 def _morisita_term(effect: PublishedEffect, share_high: float, rounds: int) -> Floats:
-    """The log hazard to add, scaled so that the study's own mix keeps its mean hazard.
-
-    Each round draws the effect from its published interval, and whether the index is high.
-    """
+    """Each round draws the effect from its published interval, and whether the index is high."""
     normal = NormalDist()
     error = math.log(effect.interval[1] / effect.interval[0]) / (2 * normal.inv_cdf(0.975))
     random = np.random.default_rng(0)
@@ -207,4 +204,11 @@ def _morisita_term(effect: PublishedEffect, share_high: float, rounds: int) -> F
     deviations = random.permutation([normal.inv_cdf(share) for share in even])
     log_ratio = math.log(effect.hazard_ratio) + error * np.r_[0, deviations]
     low = np.r_[1 - share_high, random.permutation(even) > share_high]
+    return morisita_log_hazard(effect, log_ratio, low)
+
+
+def morisita_log_hazard(
+    effect: PublishedEffect, log_ratio: float | Floats, low: float | Floats
+) -> Floats:
+    """The log hazard to add, scaled so that the study's own mix keeps its mean hazard."""
     return log_ratio * low - np.log(effect.share_high + (1 - effect.share_high) * np.exp(log_ratio))

@@ -1,16 +1,13 @@
 """The nomogram: a Cox model as scales that can be read with a ruler."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-import numpy as np
-from matplotlib.ticker import MaxNLocator
-
 from nomogram.model import HORIZONS_MONTHS, Submodel
+from nomogram.points import Points, round_values
 from nomogram.report.document import Plot, Table
 from nomogram.report.drawing import canvas, finish
-from nomogram.terms import LABELS, STAGE_TERMS, describe
+from nomogram.terms import LABELS, describe
 
 SURVIVALS = (0.99, 0.98, 0.95, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1, 0.05, 0.01)
 NEAREST_LABELS = 0.036  # of the width
@@ -26,36 +23,18 @@ class Scale:
 
 
 def scales(submodel: Submodel, ranges: Mapping[str, tuple[float, float]]) -> list[Scale]:
-    """The term with the widest effect spans 100 points, and each term's best value has none."""
-    weights = dict(zip(submodel.terms, submodel.fit.coefficients, strict=True))
-    marks = {term: _marks(term, *ranges[term]) for term in submodel.terms}
-    best = {x: values[0 if weights[x] > 0 else -1] for x, values in marks.items()}
-    spans = {x: abs(weights[x]) * (values[-1] - values[0]) for x, values in marks.items()}
-    per_point = max(spans.values()) / 100 or 1.0
-    total = max(10, 10 * math.ceil(sum(spans.values()) / per_point / 10))
-    origin = float(submodel.linear_predictor(best))
+    points = Points.of(submodel, ranges)
+    total = points.most
     found = [Scale("Points", {float(x): float(x) for x in range(0, 101, 10)}, 100)]
-    for term, values in marks.items():
-        points = {x: weights[term] * (x - best[term]) / per_point for x in values}
-        found.append(Scale(LABELS[term], points, 100))
-    totals = [x for x in MaxNLocator(14, steps=[1, 2, 5]).tick_values(0, total) if 0 <= x <= total]
+    for term, values in points.marks.items():
+        found.append(Scale(LABELS[term], {x: points.for_term(term, x) for x in values}, 100))
+    totals = [x for x in round_values(0, total, 14) if x <= total]
     found.append(Scale("Total points", {x: x for x in [*totals, total]}, total))
-    for months, hazard in zip(HORIZONS_MONTHS, submodel.fit.hazards, strict=True):
-        at = {
-            s: (math.log(-math.log(s) / hazard) - origin) / per_point for s in SURVIVALS if hazard
-        }
-        within = {s: points for s, points in at.items() if 0 <= points <= total}
+    for months in HORIZONS_MONTHS:
+        at = {share: points.for_survival(months, share) for share in SURVIVALS}
+        within = {share: x for share, x in at.items() if 0 <= x <= total}
         found.append(Scale(f"{months // 12}-year survival", within, total))
     return found
-
-
-def _marks(term: str, low: float, high: float) -> list[float]:
-    if term in STAGE_TERMS or low == high:
-        return np.arange(low, high + 0.5).tolist()
-    return [
-        float(f"{round(x, 12):z.6g}")
-        for x in MaxNLocator(9, steps=[1, 2, 5]).tick_values(low, high)
-    ]
 
 
 def nomogram_plot(name: str, submodel: Submodel, ranges: Mapping[str, tuple[float, float]]) -> Plot:
