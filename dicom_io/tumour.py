@@ -42,6 +42,10 @@ class Tumour:
         return float(self.mask.sum() * voxel_mm3 / 1000)
 
     @property
+    def largest_slice(self) -> int:
+        return int(self.mask.sum(axis=(1, 2)).argmax())
+
+    @property
     def instances(self) -> list[Instance]:
         return list(
             {each.instance.uid: each.instance for each in self.slices if each.instance}.values()

@@ -10,6 +10,7 @@ from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
 from dicom_io.attributes import text
+from dicom_io.geometry import Grid
 from dicom_io.instances import Instance, Role
 from dicom_io.reports.content import Group, Number, Polygon, Report, Statement, Structure
 
@@ -18,6 +19,9 @@ HAS_PROPERTIES = sr.RelationshipTypeValues.HAS_PROPERTIES
 DCM = codes.DCM
 MODALITIES = {Role.CT: DCM.ComputedTomography, Role.SLIDE: DCM.SlideMicroscopy}
 IMAGING_PROCEDURE = Code("363679005", "SCT", "Imaging procedure")
+AREA, SQUARE_MM = Code("42798000", "SCT", "Area"), Code("mm2", "UCUM", "mm2")
+# Cornerstone, on which OHIF is built, passes over a group whose name is not that of a tool.
+FREEHAND_TOOL = "Cornerstone3DTools@^0.1.0:PlanarFreehandROI"
 
 
 def load_tables() -> None:
@@ -86,14 +90,16 @@ def _image_library(inputs: Iterable[Instance]) -> sr.ContentItem:
 
 
 def _group(group: Group) -> sr.ContentItem:
+    name = group.name
     match group.source:
         case Polygon() as polygon:
-            template, sources = "1410", [_region(polygon)]
+            template, sources = "1410", [_region(polygon), _area(polygon)]
+            name = f"{FREEHAND_TOOL}:{name}"
         case Structure() as structure:
             template, sources = "1411", _structure(structure)
         case images:
             template, sources = "1501", [_image(DCM.SourceOfMeasurement, each) for each in images]
-    tracking = sr.TrackingIdentifier(group.uid, group.name)
+    tracking = sr.TrackingIdentifier(group.uid, name)
     children = [*tracking, *sources, *map(_finding, group.findings)]
     return _container(DCM.MeasurementGroup, children, template)
 
@@ -103,6 +109,17 @@ def _region(polygon: Polygon) -> sr.ContentItem:
     frames = [polygon.frame + 1] if "NumberOfFrames" in header else None
     image = sr.SourceImageForRegion(header.SOPClassUID, polygon.image.uid, frames)
     return sr.ImageRegion("POLYLINE", np.array([*polygon.points, polygon.points[0]]), image)
+
+
+def _area(polygon: Polygon) -> sr.ContentItem:
+    """Cornerstone seeks the line beneath a group's first number, and shows that as its area."""
+    spacing_mm = Grid.of_frame(polygon.image.header, polygon.frame).spacing_mm
+    x, y = (polygon.points * spacing_mm).T
+    area_mm2 = abs(x @ np.roll(y, 1) - y @ np.roll(x, 1)) / 2
+    item, line = _finding(Number(AREA, round(float(area_mm2), 1), SQUARE_MM)), _region(polygon)
+    line.RelationshipType = "INFERRED FROM"
+    item.ContentSequence = sr.ContentSequence([line])
+    return item
 
 
 def _structure(structure: Structure) -> list[sr.ContentItem]:
