@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: setup pyradiomics demo test lint lock
+.PHONY: setup pyradiomics dcmjs demo test lint lock
 
 setup: .venv/.installed
 
@@ -20,6 +20,10 @@ setup: .venv/.installed
 pyradiomics: setup
 	$(PIP) setuptools wheel versioneer
 	$(PIP) --constraint requirements.lock --no-build-isolation --no-cache-dir pyradiomics==3.0.1
+
+# A viewer's own parser, which one test reads our report with.
+dcmjs:
+	npm ci --prefix tests/viewer --ignore-scripts --no-audit --no-fund --loglevel error
 
 demo: setup
 	$(BIN)/ecorad demo

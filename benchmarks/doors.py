@@ -55,10 +55,10 @@ def through_the_node(data: Path, scratch: Path) -> None:
         store = (dcmtk("storescu"), "-R", "-xy", "-aec", "ECORAD", HOST)
         intake = seconds(partial(output, *store, port, *files), 1)
         sent = time.perf_counter()
-        while not any(archive.iterdir()) and time.perf_counter() - sent < 120:
+        while not any(archive.glob("SR*")) and time.perf_counter() - sent < 120:
             time.sleep(0.02)
         latency = time.perf_counter() - sent
-        assert "Exploratory" in str(dcmread(next(archive.iterdir())))
+        assert "Exploratory" in str(dcmread(next(archive.glob("SR*"))))
         peer = seconds(partial(output, *store, archive_port, *files), 1)
     print(f"analyze: {offline:.1f} s. To the report: {latency:.1f} s ({latency / offline:.1f}×).")
     print(f"{len(files)} files in: {intake:.1f} s. storescp: {peer:.1f} s ({intake / peer:.1f}×).")

@@ -7,18 +7,24 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
+from dicom_io.displays import pdf_of
 from dicom_io.instances import Instance, Role, find_instances, read_instance
 from dicom_io.versions import distinct
 from ecorad_node.errors import NodeError
 from ecorad_node.files import move_durably, write_durably
 from ecorad_node.models import Scoring
 from ecorad_node.pipeline import Case, assess
+from ecorad_node.printout.documents import Documents, make_documents
 from ecorad_node.report import sentences
-from ecorad_node.report.chain import Current, next_report
+from ecorad_node.report.chain import Current, NewReport, next_report
+from ecorad_node.report.files import file_name, show_same_ct
 from ecorad_node.result import Outcome, State
 from ecorad_node.rules.identity import record_for, require_patient_id, unmatched_note
 from ecorad_node.settings import Settings
+from ecorad_node.settings.peers import DOCUMENTS, Output
 from nomogram import Record
 
 
@@ -46,14 +52,15 @@ def analyze(
         # Taken out, so that its pixels are freed before the next patient's are read.
         instances = patients.pop((patient_id, issuer))
         record = record_for(issuer, rows[patient_id], namesakes[patient_id])
-        case = Case(instances, record, final=True)
-        outcome = assess(case, scoring)
-        if outcome.remarks.refused:
-            outcome = Outcome(State.HELD, tuple(outcome.remarks.refused))
-        elif rows[patient_id] and not record:
-            outcome = replace(outcome, detail=(*outcome.detail, unmatched_note(rows[patient_id])))
         folder = _folder(out, patient_id, issuer)
-        _write(folder, outcome, instances, settings)
+        with TemporaryDirectory() as cache:  # for what the pictures need
+            outcome = assess(Case(instances, record, final=True), scoring, Path(cache))
+            if outcome.remarks.refused:
+                outcome = Outcome(State.HELD, tuple(outcome.remarks.refused))
+            elif rows[patient_id] and not record:
+                note = unmatched_note(rows[patient_id])
+                outcome = replace(outcome, detail=(*outcome.detail, note))
+            outcome = _write(folder, outcome, instances, Path(cache), settings)
         yield Analysis(patient_id, folder, outcome)
 
 
@@ -74,22 +81,47 @@ def _folder(out: Path, patient_id: str, issuer: str) -> Path:
 
 
 def _write(
-    folder: Path, outcome: Outcome, instances: Sequence[Instance], settings: Settings
-) -> None:
+    folder: Path, outcome: Outcome, instances: Sequence[Instance], cache: Path, settings: Settings
+) -> Outcome:
     """As in the node, a run with changed input replaces the report of the run before."""
     summary = folder / "result.json"
-    listed = json.loads(summary.read_bytes()).get("report") if summary.exists() else None
-    current = None
+    before = json.loads(summary.read_bytes()) if summary.exists() else {}
+    listed, current = before.get("report"), None
     if listed and (file := folder / Path(listed["file"]).name).exists():
         current = Current(read_instance(file), listed["fingerprint"])
     else:
-        listed = None
-    if new := next_report(outcome, instances, current, settings):
-        listed = {"uid": new.uid, "file": f"{new.uid}.dcm", "fingerprint": new.fingerprint}
-        write_durably(folder / listed["file"], new.content)
-    content = {"state": outcome.state, "detail": outcome.detail, "report": listed}
+        before, listed = {}, None
+    found: dict[str, Any] = {}
     if result := outcome.result:
-        content |= {"conclusion": sentences.conclusion(result), **json.loads(result.to_json())}
+        found = {"conclusion": sentences.conclusion(result), **json.loads(result.to_json())}
+    earlier = _files(listed)
+    if new := next_report(outcome, instances, current, settings):
+        kept = listed.get(Output.SUBREGIONS) if listed and show_same_ct(before, found) else None
+        made = make_documents(new, outcome, cache, settings.paper, subregions=not kept)
+        outcome = replace(outcome, detail=(*outcome.detail, *made.problems))
+        listed = _write_report(folder, new, made) | ({Output.SUBREGIONS: kept} if kept else {})
+    content = {"state": outcome.state, "detail": outcome.detail, "report": listed, **found}
     write_durably(summary, json.dumps(content, indent=2, ensure_ascii=False).encode())
-    if new and current:
-        move_durably(current.file.path, folder / "replaced" / current.file.path.name)
+    for name in earlier - _files(listed):
+        if (folder / name).is_file():
+            move_durably(folder / name, folder / "replaced" / name)
+    return outcome
+
+
+def _write_report(folder: Path, new: NewReport, made: Documents) -> dict[str, Any]:
+    """Returns what result.json says of the files."""
+    listed: dict[str, Any] = {"uid": new.uid, "file": file_name(new.uid, Output.SR)}
+    write_durably(folder / listed["file"], new.content)
+    for each in made.files:
+        files = {file_name(new.uid, each.output, each.number): each.content}
+        if each.output is Output.PDF:
+            files[f"{new.uid}.pdf"] = pdf_of(each.content)
+        for name, content in files.items():
+            write_durably(folder / name, content)
+        listed.setdefault(each.output, []).extend(files)
+    return listed | {"fingerprint": new.fingerprint}
+
+
+def _files(listed: dict[str, Any] | None) -> set[str]:
+    names = [listed["file"], *(x for y in DOCUMENTS for x in listed.get(y, ()))] if listed else []
+    return {Path(name).name for name in names}

@@ -24,6 +24,8 @@ SERVICES = {
 CREATED = {
     uid.Comprehensive3DSRStorage: "the report",
     uid.EnhancedSRStorage: 'the report, with `report_class = "enhanced"`',
+    uid.EncapsulatedPDFStorage: "the printout",
+    uid.SecondaryCaptureImageStorage: "the summary, and the sub-region series",
 }
 STATUSES = {
     messages.SUCCESS: "The file is whole and synced to disk, or a routing rule discards it",

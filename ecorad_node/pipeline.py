@@ -20,6 +20,7 @@ from ecorad_node.rules.tumour import ChosenTumour, choose_tumour
 from ecorad_node.settings.routing import case_rule
 from nomogram import Model, Prediction, Record, RiskLimits, population, predict
 from nomogram.anatomy import Site
+from nomogram.points import clinical_estimate
 
 
 @dataclass(frozen=True)
@@ -103,6 +104,7 @@ def assess(
             assumptions=(*prediction.assumptions, *remarks.assumptions),
             notes=tuple(dict.fromkeys([*prediction.notes, *remarks.notes])),
             provenance=_provenance(model, prediction, limits, bool(stains)),
+            clinical_only=clinical_estimate(model, record) if record else None,
         )
     detail = [
         *remarks.refused,
@@ -111,12 +113,22 @@ def assess(
         *(f"Waiting for: {each}" for each in dict.fromkeys(remarks.waiting)),
     ]
     state = State.REPORTED if result else State.WAITING
-    return Outcome(state, tuple(detail), result, remarks, rule.name if rule else None)
+    return Outcome(state, tuple(detail), result, remarks, rule.name if rule else None, model)
 
 
 def slide_features(stains: Sequence[StainFinding]) -> dict[str, float]:
     """The defined ones, by their names in a cohort's table."""
     return {name: x for each in stains for name, x in each.features.items() if x is not None}
+
+
+def measured_record(
+    record: Record | None, ct: CtFinding | None, stains: Sequence[StainFinding]
+) -> Record:
+    """All that the model is told."""
+    k = ct.measurement.k if ct and ct.measurement and not ct.left_out else {}
+    features = k | slide_features(stains)
+    index = features.pop("morisita_cd3", None)
+    return replace(record or Record(""), features=features, morisita_cd3=index)
 
 
 def _fuse(
@@ -126,15 +138,12 @@ def _fuse(
     ct: CtFinding | None,
     stains: Sequence[StainFinding],
 ) -> Prediction:
-    k = ct.measurement.k if ct and ct.measurement and not ct.left_out else {}
-    features = k | slide_features(stains)
-    index = features.pop("morisita_cd3", None)
-    measured = replace(record or Record(""), features=features, morisita_cd3=index)
+    measured = measured_record(record, ct, stains)
     cd3 = next((each.morisita for each in stains if each.stain is pathology.Stain.CD3), None)
     share_high = cd3.share_high if cd3 else None
     # Once a model has been trained on the node's own immune score, that is a feature like the rest.
     untried = pathology.IMMUNE_SCORE not in model.features
-    score = features.get(pathology.IMMUNE_SCORE) if untried else None
+    score = measured.features.get(pathology.IMMUNE_SCORE) if untried else None
     prediction = predict(
         model, measured, morisita_share_high=share_high, site_immune_score=score, limits=limits
     )

@@ -3,13 +3,13 @@
 import hashlib
 from dataclasses import dataclass, field
 from datetime import date
-from typing import Self
+from typing import Any, Self
 
 from pydantic import TypeAdapter
 
 from dicom_io.instances import Instance, Patient
 from ecorad_node.remarks import Remarks, State
-from nomogram import Prediction, Record, RiskLimits
+from nomogram import Estimate, Model, Prediction, Record, RiskLimits
 from pathology import Morisita, Stain
 
 
@@ -58,6 +58,15 @@ class CtFinding:
 
 
 @dataclass(frozen=True)
+class Section:
+    """One slide. `sha256` is that of its files' checksums."""
+
+    container: str
+    collected: date | None
+    sha256: str
+
+
+@dataclass(frozen=True)
 class StainFinding:
     """What all slides with one stain give together.
 
@@ -74,6 +83,7 @@ class StainFinding:
     notes: tuple[str, ...] = ()
     definitions: dict[str, str] = field(default_factory=dict)
     tissue_network_sha256: str | None = None
+    sections: tuple[Section, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -91,6 +101,8 @@ class Provenance:
 
 @dataclass(frozen=True)
 class Result:
+    """`clinical_only` is for comparison: the estimate without any image or immune score."""
+
     patient: Patient
     clinical: Record | None
     ct: CtFinding | None
@@ -99,6 +111,12 @@ class Result:
     assumptions: tuple[str, ...]
     notes: tuple[str, ...]
     provenance: Provenance
+    clinical_only: Estimate | None = None
+
+    @staticmethod
+    def from_stored(content: Any) -> "Result":
+        """From its JSON, once that is parsed."""
+        return _RESULT.validate_python(content)
 
     @property
     def sources(self) -> list[Source]:
@@ -127,3 +145,4 @@ class Outcome:
     result: Result | None = None
     remarks: Remarks = field(default_factory=Remarks)
     rule: str | None = None
+    model: Model | None = field(default=None, repr=False)

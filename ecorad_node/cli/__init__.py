@@ -12,6 +12,7 @@ import typer
 from ecorad_node import __version__
 from ecorad_node.cli import (
     access,
+    board,
     cases,
     cohort,
     ct,
@@ -57,6 +58,8 @@ for command in (
     cases.rescore,
     cases.erase,
     cases.audit,
+    board.board,
+    board.nomogram,
     score.analyze,
     score.predict,
     ct.ct,

@@ -22,7 +22,9 @@ from dicom_io.network.sender import send
 from ecorad_node.demo.ct import draw_ct
 from ecorad_node.demo.patient import CLINICAL_TABLE
 from ecorad_node.demo.slide import draw_slide
+from ecorad_node.printout.stored import report_pdf
 from ecorad_node.report.concepts import SIGNATURE, STAIN
+from ecorad_node.store.folder import open_folder
 
 HOST = "127.0.0.1"
 PATIENCE_S = 180
@@ -72,12 +74,15 @@ def run_demo(out: Path, say: Callable[[str], None]) -> None:
             send(image, node, archive.ae_title)
         say("Waiting for the report.")
         path, report = _fused_report(received, folder / "node.log")
+    with open_folder(folder / "node") as stored:
+        (folder / "printout.pdf").write_bytes(report_pdf(stored, report.SOPInstanceUID))
     say("")
     say(f"{report.SeriesDescription} for {report.PatientName} ({report.PatientID})")
     for line in _lines(report, 0):
         say(line)
     say("")
     say(f"The report:      {path}")
+    say(f"The printout:    {folder / 'printout.pdf'}")
     say(f"The inputs:      {folder / 'patient'}")
     say(f"The node's data: {folder / 'node'}")
 
@@ -121,7 +126,7 @@ def _lines(parent: Dataset, depth: int) -> Iterator[str]:
         indent = "  " * depth
         if name == "Tracking Identifier":
             yield ""
-            yield item.TextValue
+            yield item.TextValue.rpartition(":")[2]
         elif item.ValueType == "CONTAINER":
             yield from [""] * (name == "Qualitative Evaluations")
             yield from _lines(item, int(name == "Measurement Group"))

@@ -23,6 +23,7 @@ def check_install() -> Iterator[Finding]:
     yield attempt("CT features", _measure_ct, kernels)
     yield attempt("slide networks", _run_networks, REINSTALL)
     yield attempt("bundled model", _predict, REINSTALL)
+    yield attempt("printout", _typeset, REINSTALL)
 
 
 def _encoders() -> dict[str, Callable[..., Any]]:
@@ -120,3 +121,11 @@ def _predict() -> str:
     if predict(model, patient).estimate is None:
         raise ValueError("it gives no estimate for pT3 pN1")
     return f"{model.name} gives estimates. Its SHA-256 is {model.checksum}."
+
+
+def _typeset() -> str:
+    from ecorad_node.printout.blank import blank_nomogram
+    from nomogram import load_model
+
+    blank_nomogram(load_model())
+    return "Typst and its fonts have made a PDF."

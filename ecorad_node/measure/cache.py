@@ -2,10 +2,11 @@
 
 import hashlib
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
 from ecorad_node.files import write_durably
 
@@ -31,6 +32,16 @@ class Memo(Generic[T]):
     def get(self, compute: Callable[[], T]) -> T:
         if self._path is None:
             return compute()
-        if not self.is_known:
-            write_durably(self._path, self._adapter.dump_json(compute()))
+        self.keep(compute)
         return self._adapter.validate_json(self._path.read_bytes())
+
+    def keep(self, compute: Callable[[], T]) -> None:
+        """Without a folder, nothing is computed."""
+        if self._path and not self.is_known:
+            write_durably(self._path, self._adapter.dump_json(compute()))
+
+    def recall(self) -> T | None:
+        """None if it was never kept, or is damaged."""
+        with suppress(FileNotFoundError, ValidationError):
+            return self._adapter.validate_json(self._path.read_bytes()) if self._path else None
+        return None

@@ -1,5 +1,7 @@
 """Runs the CT feature code on the chosen tumour."""
 
+from collections.abc import Callable
+from functools import cache as once
 from functools import partial
 from pathlib import Path
 
@@ -8,8 +10,10 @@ import numpy as np
 
 import ecorad
 from dicom_io.errors import DicomError
+from dicom_io.geometry import Floats
 from dicom_io.stubs import is_stub
 from dicom_io.tumour import Tumour
+from ecorad_node.measure import views
 from ecorad_node.measure.cache import Memo
 from ecorad_node.result import CrossSection, CtFinding, CtMeasurement, Remarks, Source
 from ecorad_node.rules.protocol import size_faults
@@ -25,13 +29,14 @@ def measure_ct(
 ) -> CtFinding | None:
     """Measure the tumour. Returns None if its images turn out to be damaged."""
     measurement, left_out = None, list(chosen.protocol.left_out)
-    if chosen.tumour:
+    if tumour := chosen.tumour:
+        hounsfield, has_pixels = once(tumour.hounsfield), not any(map(is_stub, chosen.images))
         method = (ecorad.DEFINITION, size, placements, chosen.segment.number)
         key = [repr(method), *(x.digest for x in chosen.inputs)]
         memo = Memo[CtMeasurement](cache, key, CtMeasurement)
         try:
-            if memo.is_known or not any(map(is_stub, chosen.images)):
-                measurement = memo.get(partial(_measure, chosen.tumour, size, placements))
+            if memo.is_known or has_pixels:
+                measurement = memo.get(partial(_measure, tumour, hounsfield, size, placements))
             else:
                 left_out.append("The CT's pixels were deleted when the case closed. Send it again.")
                 remarks.wanted.add(chosen.images[0].series_uid)
@@ -46,7 +51,7 @@ def measure_ct(
     if not left_out:
         remarks.assumptions += chosen.protocol.assumptions
         remarks.notes += chosen.protocol.notes
-    return CtFinding(
+    finding = CtFinding(
         outline=Source.of(chosen.segment.outline),
         segment_number=chosen.segment.number,
         segment_label=chosen.segment.label,
@@ -55,13 +60,18 @@ def measure_ct(
         measurement=measurement,
         left_out=tuple(left_out),
     )
+    if tumour and measurement and has_pixels:
+        views.keep(views.ct_memo(cache, finding), lambda: views.ct_view(tumour, hounsfield()))
+    return finding
 
 
-def _measure(tumour: Tumour, size: int, placements: int | None) -> CtMeasurement:
+def _measure(
+    tumour: Tumour, hounsfield: Callable[[], Floats], size: int, placements: int | None
+) -> CtMeasurement:
     features = ecorad.extract_arrays(
-        tumour.hounsfield(), tumour.mask, tumour.axes_lps, size=size, placements=placements
+        hounsfield(), tumour.mask, tumour.axes_lps, size=size, placements=placements
     )
-    index = int(tumour.mask.sum(axis=(1, 2)).argmax())
+    index = tumour.largest_slice
     largest = tumour.slices[index]
     assert largest.instance  # the pipeline reads nothing but DICOM
     edges, _ = cv2.findContours(

@@ -1,5 +1,6 @@
 """Runs the slide feature code on the chosen slides."""
 
+import hashlib
 from collections.abc import Sequence
 from enum import Enum, auto
 from functools import partial
@@ -9,8 +10,9 @@ import pathology
 from dicom_io.errors import DicomError
 from dicom_io.slides import open_level
 from dicom_io.stubs import is_stub
+from ecorad_node.measure import views
 from ecorad_node.measure.cache import Memo
-from ecorad_node.result import Remarks, Source, StainFinding
+from ecorad_node.result import Remarks, Section, Source, StainFinding
 from ecorad_node.rules.slides import ChosenSlide
 from pathology import Reference, Summary
 
@@ -36,12 +38,13 @@ def measure_slides(
     measured = summarise_slides(chosen, cache, remarks, reference, new)
     findings = []
     for stain, pooled in pathology.pool([each for _, each in measured], reference).items():
-        levels = [slide.level for slide, _ in measured if slide.stain is stain]
+        slides = [slide for slide, _ in measured if slide.stain is stain]
         findings.append(
             StainFinding(
                 stain=stain,
-                slides=len(levels),
-                images=tuple(Source.of(x) for level in levels for x in level.instances),
+                slides=len(slides),
+                images=tuple(Source.of(x) for slide in slides for x in slide.level.instances),
+                sections=tuple(map(_section, slides)),
                 definitions=definitions,
                 tissue_network_sha256=pathology.tissue_checksum(),
                 **vars(pooled),
@@ -69,7 +72,8 @@ def summarise_slides(
             remarks.wanted.add(slide.level.instances[0].series_uid)
             remarks.needs_pixels = True
         elif memo.is_known or new is NewSlides.MEASURE:
-            found = memo.get(partial(_summary, slide, reference))
+            view = views.slide_memo(cache, _section(slide), definitions.values())
+            found = memo.get(partial(_summary, slide, reference, view))
         elif new is NewSlides.GIVE_UP:
             found = f"{slide.level.name}: it has not been analysed."
         else:
@@ -84,11 +88,23 @@ def summarise_slides(
     return measured
 
 
-def _summary(slide: ChosenSlide, reference: Reference) -> Summary | str:
+def _section(slide: ChosenSlide) -> Section:
+    digests = "".join(each.digest for each in slide.level.instances)
+    specimen = slide.specimen
+    return Section(
+        specimen.container, specimen.collected, hashlib.sha256(digests.encode()).hexdigest()
+    )
+
+
+def _summary(
+    slide: ChosenSlide, reference: Reference, view: Memo[views.SlideView]
+) -> Summary | str:
     """Why a slide cannot be read is worth remembering too."""
     try:
         with open_level(slide.level) as level:
             found = pathology.analyse(level, slide.stain)
     except (DicomError, pathology.SlideError) as error:
         return str(error)
-    return pathology.summarise(found, reference.intensity_ranges)
+    summary = pathology.summarise(found, reference.intensity_ranges)
+    views.keep(view, partial(views.slide_view, found, summary.squares))
+    return summary

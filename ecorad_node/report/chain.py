@@ -29,6 +29,7 @@ class NewReport:
     uid: str
     fingerprint: str
     content: bytes
+    replaces: Instance | None
 
 
 def next_report(
@@ -47,7 +48,7 @@ def next_report(
     report = Report(
         uid=derived_uid("report", fingerprint, replaces.uid if replaces else ""),
         description="EcoRad result withdrawn",
-        conclusion=" ".join(["The earlier result is withdrawn. Do not use it.", *outcome.detail]),
+        conclusion=" ".join([sentences.WITHDRAWN, *outcome.detail]),
         final=True,
         groups=(),
         statements=(Statement(c.INTENDED_USE, sentences.RESEARCH_USE),),
@@ -60,18 +61,16 @@ def next_report(
     if outcome.result:
         report = _filled(report, outcome.result, instances)
     if replaces:
-        note = Statement(c.COMMENT, f"This report replaces report {replaces.uid}.")
+        note = Statement(c.COMMENT, sentences.replacement(replaces.uid))
         report = replace(report, statements=(note, *report.statements))
     content = encode(report, enhanced=settings.report_class == "enhanced")
-    return NewReport(report.uid, fingerprint, content)
+    return NewReport(report.uid, fingerprint, content, replaces)
 
 
 def _filled(report: Report, result: Result, instances: Sequence[Instance]) -> Report:
     files = {each.uid: each for each in instances}
-    record, risk_group, source = result.clinical, result.prediction.risk_group, result.provenance
-    stage = (
-        f"{record.tnm} {f'stage {record.stage.label}' if record.stage else ''}" if record else ""
-    )
+    risk_group, source = result.prediction.risk_group, result.provenance
+    stage = sentences.stage(result.clinical)
     checksums = {
         source.model: source.model_sha256,
         "Nuclei network": source.nuclei_network_sha256,
@@ -85,7 +84,7 @@ def _filled(report: Report, result: Result, instances: Sequence[Instance]) -> Re
         groups=tuple(measurement_groups(result, files)),
         statements=(
             *([Statement(c.RISK_GROUP, c.RISK_GROUPS[risk_group])] if risk_group else []),
-            *([Statement(c.STAGE, stage.strip())] if stage.strip() else []),
+            *([Statement(c.STAGE, stage)] if stage else []),
             *(Statement(c.ASSUMPTION, each) for each in result.assumptions),
             *(Statement(c.COMMENT, each) for each in sentences.comments(result)),
             *(Statement(c.PROVENANCE, each) for each in sentences.provenance(result)),

@@ -10,7 +10,7 @@ from ecorad_node.report import concepts as c
 from ecorad_node.report import sentences
 from ecorad_node.result import Result, StainFinding
 from nomogram.prediction import Estimate, Interval, SignatureScore
-from pathology import IMMUNE_SCORE, Stain
+from pathology import IMMUNE_SCORE
 from pathology.summary import density_name
 
 Findings = list[Number | Statement]
@@ -44,10 +44,11 @@ def measurement_groups(result: Result, files: Mapping[str, Instance]) -> Iterato
         yield group("Tumour", structure, [*signature, volume, squares, *k])
         # Viewers label the image with every number in a planar group, so this one is short.
         largest = measured.largest
+        figures = [Number(x.concept, x.value, x.unit) for x in [*signature, *headline] or [volume]]
         yield group(
             "Tumour, largest slice",
             Polygon(files[largest.image_uid], largest.frame, largest.points),
-            [Number(x.concept, x.value, x.unit) for x in [*signature, *headline] or [volume]],
+            [*figures, Statement(c.COMMENT, sentences.label(result))],
         )
 
 
@@ -86,9 +87,6 @@ def _slide(finding: StainFinding) -> Findings:
     index, found = finding.morisita, Findings()
     if index.value is not None and index.interval:
         found.append(_with_limits(c.MORISITA, Interval(index.value, *index.interval), c.ONE))
-    notes = [*index.notes, *finding.notes]
-    if finding.stain is not Stain.CD3:
-        notes.append("The index has prognostic evidence on CD3 only, and has no weight here.")
     return [
         *found,
         Number(c.SQUARES, index.squares, c.ONE),
@@ -96,7 +94,7 @@ def _slide(finding: StainFinding) -> Findings:
         Number(c.IMMUNE_NUCLEI, index.immune_nuclei, c.ONE),
         *_tissue(finding),
         Statement(c.STAIN, finding.stain.label),
-        *(Statement(c.COMMENT, note) for note in notes),
+        *(Statement(c.COMMENT, note) for note in sentences.slide_notes(finding)),
         Statement(c.PROVENANCE, f"Slide features: {finding.definitions.get('tissue')}."),
     ]
 

@@ -1,11 +1,13 @@
 """The words of a report."""
 
 from ecorad_node.result import Result, StainFinding
-from nomogram.prediction import Estimate, Interval
+from nomogram import Record
+from nomogram.prediction import Estimate, Interval, SignatureScore
 from nomogram.terms import describe
 from pathology import Stain
 
 RESEARCH_USE = "For research use only. Not a medical device."
+WITHDRAWN = "The earlier result is withdrawn. Do not use it."
 NOT_CALIBRATED = "Not calibrated for this site."
 # What the exploratory estimate adds, and why it is no more than exploratory.
 EXPLORATORY = {
@@ -27,47 +29,87 @@ def conclusion(result: Result) -> str:
     prediction, record = result.prediction, result.clinical
     if prediction.estimate and record:
         parts = [
-            f"{str(prediction.risk_group).capitalize()} risk.",
+            f"{headline(result)}.",
             f"{_survival(prediction.estimate)}.",
             f"Cohort-based estimate for {record.tnm}, from {inputs(result)}.",
         ]
     else:
-        parts = [f"No survival estimate. {prediction.reason}"]
+        parts = [f"{headline(result)}. {prediction.reason}"]
     if prediction.exploratory:
         at_36, at_60 = prediction.exploratory.survival_36, prediction.exploratory.survival_60
         added = EXPLORATORY[str(prediction.exploratory_term)][0]
         parts.append(
-            f"Exploratory estimate, adding {added}: {_percent(at_36.value)} at 3 years "
-            f"and {_percent(at_60.value)} at 5."
+            f"Exploratory estimate, adding {added}: {percent(at_36.value)} at 3 years "
+            f"and {percent(at_60.value)} at 5."
         )
-    if signature := prediction.signature:
-        side = "above" if signature.above_cutoff else "below"
-        parts.append(
-            f"EcoRad signature {signature.score.value:.2f}, {side} the cut-off for higher risk "
-            f"(cohort percentile {signature.percentile:.0f})."
-        )
-    elif result.ct:
-        parts += ["EcoRad is left out.", *(result.ct.left_out or ["The model does not use it."])]
-    parts += map(_index, result.slides)
+    parts += findings(result)
     if prediction.estimate and not result.provenance.calibrated_for_site:
         parts.append(NOT_CALIBRATED)
     return " ".join([*parts, RESEARCH_USE])
+
+
+def headline(result: Result) -> str:
+    group = result.prediction.risk_group
+    return f"{group.capitalize()} risk" if group else "No survival estimate"
+
+
+def label(result: Result) -> str:
+    """For a viewer to write beside the tumour."""
+    estimate = result.prediction.estimate
+    survival = f", 3-year survival {percent(estimate.survival_36.value)}" if estimate else ""
+    return f"EcoRad (research use): {headline(result).lower()}{survival}"
+
+
+def findings(result: Result) -> list[str]:
+    """What the images show."""
+    placed = result.prediction.signature
+    return [*([signature(placed)] if placed else ct_left_out(result)), *map(index, result.slides)]
+
+
+def signature(placed: SignatureScore) -> str:
+    side = "above" if placed.above_cutoff else "below"
+    return (
+        f"EcoRad signature {placed.score.value:.2f}, {side} the cut-off for higher risk "
+        f"(cohort percentile {placed.percentile:.0f})."
+    )
+
+
+def ct_left_out(result: Result) -> list[str]:
+    if result.prediction.signature or not result.ct:
+        return []
+    return ["EcoRad is left out.", *(result.ct.left_out or ["The model does not use it."])]
+
+
+def stage(record: Record | None) -> str:
+    if not record:
+        return ""
+    return f"{record.tnm} {f'stage {record.stage.label}' if record.stage else ''}".strip()
+
+
+def alone(result: Result) -> str:
+    """The name of the estimate that has no image or immune score."""
+    *first, last = describe(str(result.prediction.submodel).partition("+")[0]).split(", ")
+    return f"{', '.join(first)} and {last} alone"
 
 
 def inputs(result: Result) -> str:
     return describe(str(result.prediction.submodel))
 
 
-def _percent(share: float) -> str:
+def percent(share: float) -> str:
     """Never round to a certainty."""
     if not 0.005 < share < 0.995:
         return "over 99%" if share > 0.5 else "under 1%"
     return f"{share:.0%}"
 
 
+def limits(interval: Interval) -> str:
+    return f"{percent(interval.low)} to {percent(interval.high)}"
+
+
 def _survival(estimate: Estimate) -> str:
     def with_limits(each: Interval) -> str:
-        return f"{_percent(each.value)} (95% CI {_percent(each.low)} to {_percent(each.high)})"
+        return f"{percent(each.value)} (95% CI {limits(each)})"
 
     return (
         f"3-year survival {with_limits(estimate.survival_36)}, "
@@ -75,23 +117,30 @@ def _survival(estimate: Estimate) -> str:
     )
 
 
-def _index(finding: StainFinding) -> str:
-    index = finding.morisita
-    if index.value is None:
-        return f"No Morisita-Horn index on {finding.stain.label}. {index.notes[0]}"
-    caution = " (unsteady: little tissue or few cells)" if index.notes else ""
-    return f"Morisita-Horn index {index.value:.2f} on {finding.stain.label}{caution}."
+def index(finding: StainFinding) -> str:
+    found = finding.morisita
+    if found.value is None:
+        return f"No Morisita-Horn index on {finding.stain.label}. {found.notes[0]}"
+    caution = " (unsteady: little tissue or few cells)" if found.notes else ""
+    return f"Morisita-Horn index {found.value:.2f} on {finding.stain.label}{caution}."
 
 
-def comments(result: Result) -> list[str]:
+def slide_notes(finding: StainFinding) -> list[str]:
+    notes = [*finding.morisita.notes, *finding.notes]
+    if finding.stain is not Stain.CD3:
+        notes.append("The index has prognostic evidence on CD3 only, and has no weight here.")
+    return notes
+
+
+def comments(result: Result, *, with_risk_limits: bool = True) -> list[str]:
     """What a careful reader needs beyond the conclusion."""
-    limits, found = result.provenance.risk_limits, list(result.notes)
+    risks, found = result.provenance.risk_limits, list(result.notes)
     if result.ct is None:
         found.append("EcoRad is not included, because no outlined CT has been measured.")
-    if result.prediction.estimate:
+    if result.prediction.estimate and with_risk_limits:
         found.append(
             "The risk group follows the cohort-based risk of death within 3 years of surgery: "
-            f"low under {100 * limits.intermediate:g}%, high from {100 * limits.high:g}%."
+            f"low under {100 * risks.intermediate:g}%, high from {100 * risks.high:g}%."
         )
     if result.prediction.exploratory:
         found.append(EXPLORATORY[str(result.prediction.exploratory_term)][1])
@@ -104,11 +153,19 @@ def comments(result: Result) -> list[str]:
     return found
 
 
+def model(name: str, cohort: str, sha256: str) -> str:
+    return f"Model {name}, fitted on {cohort}. SHA-256 {sha256}."
+
+
+def replacement(uid: str) -> str:
+    return f"This report replaces report {uid}."
+
+
 def provenance(result: Result) -> list[str]:
     source = result.provenance
     lines = [
         f"EcoRad Node {source.software}, feature definition {source.feature_definition}.",
-        f"Model {source.model}, fitted on {source.cohort}. SHA-256 {source.model_sha256}.",
+        model(source.model, source.cohort, source.model_sha256),
     ]
     if ct := result.ct:
         lines.append(

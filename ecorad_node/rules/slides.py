@@ -24,6 +24,7 @@ class ChosenSlide:
     level: Level
     stain: Stain
     rectal: bool
+    specimen: Specimen
 
 
 def choose_slides(
@@ -69,7 +70,7 @@ def _examine(
         remarks.waiting.append(wanted)
         return None
     rectal = any(Site.RECTUM in sites_named(x) for x in (*specimen.anatomy, *specimen.descriptions))
-    return ChosenSlide(level, stain, rectal)
+    return ChosenSlide(level, stain, rectal, specimen)
 
 
 def _wrong_tissue(specimen: Specimen) -> str | None:

@@ -1,6 +1,8 @@
 """Sends reports to one destination, oldest first, until it has confirmed each."""
 
 import logging
+import math
+import time
 from typing import Any
 
 from pydicom.uid import generate_uid
@@ -10,23 +12,30 @@ from dicom_io.network.archive import Commitment, NotStoredError, SendError
 from dicom_io.network.dimse import DimseArchive
 from ecorad_node.errors import NodeError, NotFoundError
 from ecorad_node.fhir.client import FhirServer
-from ecorad_node.outputs import SUFFIXES, render
+from ecorad_node.outputs import dicom_paths, named_files, render
 from ecorad_node.service import metrics
 from ecorad_node.service.peers import DropFolder, connect
 from ecorad_node.settings import Settings
-from ecorad_node.settings.peers import Output
+from ecorad_node.settings.peers import DOCUMENTS, Output
 from ecorad_node.store import outbox
 from ecorad_node.store.folder import Folder
 
 log = logging.getLogger(__name__)
 
 
-def deliver(folder: Folder, name: str, settings: Settings) -> bool:
-    """Go through the queue once, and return whether all of it got through."""
+def deliver(folder: Folder, name: str, settings: Settings, documents_for_s: float = 2) -> bool:
+    """Go through the queue once, and return whether there is no need to back off.
+
+    Documents get a limited time, so that a backlog of pictures holds up no new report.
+    """
     with folder.reading() as db:
         queue = outbox.waiting(db, name, settings.commit_wait_s)
-    stuck = set()
+    stuck, until = set(), math.inf
     for item in queue:
+        if is_document := item.output in DOCUMENTS:
+            until = min(until, time.monotonic() + documents_for_s)
+            if time.monotonic() > until:
+                break
         if item.case_id in stuck:
             continue  # a report must not overtake the one that it replaces
         about = {"case": item.case_id, "peer": name}
@@ -37,13 +46,19 @@ def deliver(folder: Folder, name: str, settings: Settings) -> bool:
         except (SendError, NodeError) as error:
             log.warning("Case %d: %s.", item.case_id, error, extra=about)
             metrics.DELIVERIES.labels(name, "failed").inc()
-            stuck.add(item.case_id)
+            cause = f"{str(error).rstrip('.')}."
             with folder.transaction() as db:
-                outbox.note_error(db, item, f"{str(error).rstrip('.')}.")
+                if is_document and isinstance(error, NotStoredError):
+                    cause += f" If it takes no {item.output}, leave that out of send_to."
+                    outbox.put_off(db, item, cause, settings.commit_wait_s)
+                    continue
+                outbox.note_error(db, item, cause)
+            stuck.add(item.case_id)
             if not isinstance(error, NotStoredError):
                 break
         else:
-            log.info("Case %d: report %s sent to %s.", item.case_id, item.uid, name, extra=about)
+            what = f"{item.output} of report" if is_document else "report"
+            log.info("Case %d: %s %s sent to %s.", item.case_id, what, item.uid, name, extra=about)
             metrics.DELIVERIES.labels(name, "sent").inc()
     return not stuck
 
@@ -53,14 +68,15 @@ def _send(folder: Folder, item: Row[Any], settings: Settings) -> None:
     if output not in remote.outputs:
         raise NotStoredError(f"{item.destination} no longer takes {output}")
     client = connect(remote, settings)
-    with folder.reading() as db:
-        path = folder.file(outbox.by_uid(db, item.uid).sha256)
+    paths = dicom_paths(folder, item.uid, output)
     if isinstance(client, DropFolder):
-        client.put(item.uid + SUFFIXES[output], render(folder, item.uid, output, settings))
+        for name, content in named_files(folder, item.uid, output, settings):
+            client.put(name, content)
     elif isinstance(client, FhirServer):
         client.put(render(folder, item.uid, output, settings))
     else:
-        client.store(path)
+        for path in paths:
+            client.store(path)
     if not (remote.commit and isinstance(client, DimseArchive)):
         with folder.transaction() as db:
             outbox.note_delivered(db, item)
@@ -68,7 +84,7 @@ def _send(folder: Folder, item: Row[Any], settings: Settings) -> None:
     transaction_uid = str(generate_uid(None))
     with folder.transaction() as db:
         outbox.note_sent(db, item, transaction_uid)  # first, since the answer may come at once
-    if answer := client.ask_commitment(transaction_uid, [path]):
+    if answer := client.ask_commitment(transaction_uid, paths):
         committed(folder, settings, answer)
 
 

@@ -35,6 +35,7 @@ Host = Annotated[str, AfterValidator(_host)]
 Port = Annotated[int, Field(ge=1, le=65535)]
 Days = Annotated[float, Field(gt=0)]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][\w.-]{0,31}$")]
+Paper = Literal["A4", "Letter"]
 Route = frozenset[tuple[str, Output]]
 
 
@@ -65,6 +66,7 @@ class Settings(BaseSettings):
     model: Path | None = None
     slide_reference: Path | None = None
     report_class: Literal["comprehensive-3d", "enhanced"] = "comprehensive-3d"
+    paper: Paper = "A4"
     intermediate_risk_from: float = RiskLimits.intermediate
     high_risk_from: float = RiskLimits.high
 

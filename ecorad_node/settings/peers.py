@@ -25,8 +25,15 @@ class Output(StrEnum):
     """The forms that a report can take."""
 
     SR = "sr"
+    PDF = "pdf"
+    SUMMARY = "summary"
+    SUBREGIONS = "subregions"
     FHIR = "fhir"
     JSON = "json"
+
+
+# DICOM objects that go with the Structured Report, for viewers that show none.
+DOCUMENTS = (Output.PDF, Output.SUMMARY, Output.SUBREGIONS)
 
 
 class Section(BaseModel):
@@ -122,7 +129,7 @@ class Remote(Section):
         """Those that it can take."""
         if self.folder:
             return tuple(Output)
-        return (Output.SR,) if self.is_archive else (Output.FHIR,)
+        return (Output.SR, *DOCUMENTS) if self.is_archive else (Output.FHIR,)
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:

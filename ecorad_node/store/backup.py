@@ -12,7 +12,7 @@ from sqlalchemy import Connection, func, select, union
 from ecorad_node.errors import NodeError
 from ecorad_node.store import audit, database
 from ecorad_node.store.folder import DELETION_LOCK, INCOMPLETE, SQLITE, Folder, open_folder
-from ecorad_node.store.schema import instances, metadata, reports
+from ecorad_node.store.schema import FILES, metadata
 
 ROWS_AT_ONCE = 2000
 CHUNK_BYTES = 2**20
@@ -63,7 +63,7 @@ def _copy(source: Folder, path: Path, url: str | None) -> list[str]:
         for name in ("measured", "models"):
             _copy_tree(source.path / name, target.path / name)
         with target.reading() as db:
-            files = db.scalars(union(select(instances.c.file), select(reports.c.sha256)))
+            files = db.scalars(union(*(select(x).where(x.is_not(None)) for x in FILES)))
             damaged = [x for x in files if not _copy_checked(source.file(x), target.file(x))]
         database.flush_log(target.engine)
     os.sync()

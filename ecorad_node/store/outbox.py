@@ -1,19 +1,23 @@
 """Reports, and each destination's queue of those that it has yet to confirm."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import product
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, exists, func, or_, select
+from sqlalchemy import ColumnElement, Connection, Row, exists, func, literal, or_, select
 
 from dicom_io.network.archive import Commitment
 from ecorad_node.errors import NotFoundError
+from ecorad_node.report.files import show_same_ct
 from ecorad_node.settings import Settings
-from ecorad_node.settings.peers import Output
-from ecorad_node.store import audit
+from ecorad_node.settings.peers import DOCUMENTS, Output
+from ecorad_node.store import audit, documents, schema
 from ecorad_node.store.schema import cases, deliveries, reports
 
 RESEND_AFTER_S = 5
+LONGEST_PUT_OFF_S = 600
+OVERTAKEN = "It was replaced before it was delivered."
 
 UNDELIVERED = deliveries.c.delivered_at.is_(None)
 _ITS_DELIVERIES = exists().where(deliveries.c.report_id == reports.c.id)
@@ -21,6 +25,12 @@ _ITS_DELIVERIES = exists().where(deliveries.c.report_id == reports.c.id)
 HAS_UNDELIVERED = exists().where(
     reports.c.case_id == cases.c.id, ~_ITS_DELIVERIES | _ITS_DELIVERIES.where(UNDELIVERED)
 )
+
+
+_ITEMS = select(
+    *(reports.c.case_id, reports.c.uid, reports.c.created_at),
+    *(deliveries.c.destination, deliveries.c.output),
+).join_from(reports, deliveries)
 
 
 def newest(db: Connection, case_id: int) -> Row[Any] | None:
@@ -40,8 +50,17 @@ def history(db: Connection, case_id: int) -> list[Row[Any]]:
     return list(db.execute(query.order_by(reports.c.id)))
 
 
-def add(db: Connection, settings: Settings, rule: str | None, **report: Any) -> None:
-    """Whoever was sent an earlier report gets this one too, or they would go on trusting that."""
+def add(
+    db: Connection,
+    settings: Settings,
+    rule: str | None,
+    made: Sequence[Mapping[str, Any]] = (),
+    **report: Any,
+) -> None:
+    """Whoever was sent an earlier report gets this one too, or they would go on trusting that.
+
+    `made` holds the rows of its documents. One that they replace is not sent any more.
+    """
     earlier = select(deliveries.c.destination, deliveries.c.output).join(reports)
     earlier = earlier.where(reports.c.case_id == report["case_id"]).distinct()
     route = {
@@ -49,13 +68,34 @@ def add(db: Connection, settings: Settings, rule: str | None, **report: Any) -> 
     }
     route |= settings.route_named(rule)
     new = reports.insert().values(created_at=time.time(), rule=rule, **report)
-    _queue(db, db.execute(new.returning(reports.c.id)).scalar_one(), route)
+    report_id = db.execute(new.returning(reports.c.id)).scalar_one()
+    if made:
+        db.execute(schema.documents.insert(), [{**x, "report_id": report_id} for x in made])
+        theirs = select(reports.c.id).where(reports.c.case_id == report["case_id"])
+        replaced = deliveries.c.output.in_({each["output"] for each in made})
+        # Its row stays, or its report might seem never to have had a destination.
+        settled = deliveries.update().values(delivered_at=time.time(), error=OVERTAKEN)
+        db.execute(settled.where(deliveries.c.report_id.in_(theirs), replaced, UNDELIVERED))
+    _queue(db, report_id, route)
+    # A destination that is new to the case lacks the series that an earlier report brought.
+    first = documents.with_subregions(db, report["case_id"])
+    if first and show_same_ct(first.result, report["result"] or {}):
+        _queue(db, first.id, (way for way in route if way[1] == Output.SUBREGIONS))
+
+
+def _is_there(report_id: Any, output: Any) -> ColumnElement[bool]:
+    """A report may lack a document: one from format 1 has none, and most have no sub-regions."""
+    kept = schema.documents.c
+    return output.not_in(DOCUMENTS) | exists().where(
+        kept.report_id == report_id, kept.output == output, kept.file.is_not(None)
+    )
 
 
 def _queue(db: Connection, report_id: int, route: Iterable[tuple[str, str]]) -> None:
     for destination, output in route:
         key = {"report_id": report_id, "destination": destination, "output": output}
-        if not db.execute(select(deliveries).filter_by(**key)).first():
+        is_queued = db.execute(select(deliveries).filter_by(**key)).first()
+        if not is_queued and db.scalar(select(_is_there(report_id, literal(str(output))))):
             db.execute(deliveries.insert(), key)
 
 
@@ -78,6 +118,10 @@ def readdress(db: Connection, settings: Settings) -> None:
             moved = deliveries.update().where(theirs, deliveries.c.report_id.not_in(known))
             db.execute(moved.values(destination=heirs[0]))
         db.execute(deliveries.delete().where(theirs, UNDELIVERED))
+    ways = {way for rule in (None, *settings.rules) for way in settings.route(rule)}
+    for name, output in set(product(destinations, DOCUMENTS)) - ways:  # it may be refusing them
+        way = deliveries.delete().filter_by(destination=name, output=output)
+        db.execute(way.where(UNDELIVERED | (deliveries.c.error == OVERTAKEN)))
     unsent = select(reports.c.id, reports.c.rule).where(~_ITS_DELIVERIES.where(~UNDELIVERED))
     for report in db.execute(unsent).all():
         _queue(db, report.id, settings.route_named(report.rule))
@@ -92,19 +136,25 @@ def _catch_up(db: Connection, destinations: list[str]) -> None:
     last = had.group_by(reports.c.case_id, *way).subquery()
     later = (reports.c.case_id == last.c.case_id) & (reports.c.id > last.c.last)
     missed = select(reports.c.id, last.c.destination, last.c.output).join_from(last, reports, later)
+    missed = missed.where(_is_there(reports.c.id, last.c.output))
     db.execute(deliveries.insert().from_select(["report_id", "destination", "output"], missed))
 
 
 def waiting(db: Connection, destination: str, commit_wait_s: float) -> list[Row[Any]]:
-    """What is to be sent, the oldest first. An archive that stays silent is sent it again."""
+    """What is to be sent, the oldest first, and documents after every report.
+
+    An archive that stays silent is sent it again.
+    """
     sent_at = deliveries.c.sent_at
-    query = select(reports.c.case_id, reports.c.uid, deliveries.c.destination, deliveries.c.output)
-    query = query.join_from(reports, deliveries).where(
+    query = _ITEMS.where(
         deliveries.c.destination == destination,
         UNDELIVERED,
         or_(sent_at.is_(None), sent_at < time.time() - commit_wait_s),
     )
-    return list(db.execute(query.order_by(reports.c.id, deliveries.c.output)))
+    is_document = deliveries.c.output.in_(DOCUMENTS)
+    has_failed = is_document & deliveries.c.error.is_not(None)
+    order = is_document, has_failed, reports.c.id, deliveries.c.output
+    return list(db.execute(query.order_by(*order)))
 
 
 def _delivery(item: Row[Any]) -> ColumnElement[bool]:
@@ -116,6 +166,13 @@ def _delivery(item: Row[Any]) -> ColumnElement[bool]:
 
 def note_error(db: Connection, item: Row[Any], error: str) -> None:
     db.execute(deliveries.update().where(_delivery(item)).values(error=error, sent_at=None))
+
+
+def put_off(db: Connection, item: Row[Any], error: str, commit_wait_s: float) -> None:
+    """It is tried again once it is twice as old, but at least every ten minutes."""
+    now = time.time()
+    sent_at = now - commit_wait_s + min(now - item.created_at, LONGEST_PUT_OFF_S)
+    db.execute(deliveries.update().where(_delivery(item)).values(error=error, sent_at=sent_at))
 
 
 def note_sent(db: Connection, item: Row[Any], transaction_uid: str) -> None:
@@ -134,13 +191,11 @@ def note_delivered(db: Connection, item: Row[Any]) -> None:
 def note_commitment(db: Connection, answer: Commitment, commit_wait_s: float) -> None:
     """What the archive has failed to keep is soon sent again."""
     sent_at = time.time() - commit_wait_s + RESEND_AFTER_S
-    query = select(reports.c.case_id, reports.c.uid, deliveries.c.destination, deliveries.c.output)
-    query = query.join_from(reports, deliveries).where(deliveries.c.output == Output.SR)
     item: Any
-    for item in db.execute(
-        query.where(deliveries.c.transaction_uid == answer.transaction_uid)
-    ).all():
-        if item.uid in answer.kept - answer.failed:
+    asked = _ITEMS.where(deliveries.c.transaction_uid == answer.transaction_uid)
+    for item in db.execute(asked).all():
+        uids = {each.uid for each in documents.of(db, item.uid, item.output)} or {item.uid}
+        if uids <= answer.kept - answer.failed:
             note_delivered(db, item)
         else:
             update = deliveries.update().where(_delivery(item))

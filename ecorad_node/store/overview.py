@@ -141,9 +141,8 @@ def _summaries(
         )
     unsent: dict[int, dict[str, str]] = defaultdict(dict)
     queued = select(reports.c.case_id, deliveries).join_from(reports, deliveries)
-    for x in db.execute(
-        queued.where(reports.c.case_id.in_(ids), UNDELIVERED).order_by(reports.c.id)
-    ):
+    queued = queued.where(reports.c.case_id.in_(ids), UNDELIVERED)
+    for x in db.execute(queued.order_by(deliveries.c.error.is_(None), reports.c.id)):
         line = f"Waiting for: delivery to {x.destination}. {x.error or ''}"
         unsent[x.case_id].setdefault(x.destination, line.strip())
 

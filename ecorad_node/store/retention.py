@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Connection, Table, exists, func, select
 from ecorad_node.errors import NodeError, NotFoundError
 from ecorad_node.remarks import State
 from ecorad_node.settings import DAY_S, Settings
-from ecorad_node.store import audit, database, schema, searches, trash
+from ecorad_node.store import audit, database, documents, schema, searches, trash
 from ecorad_node.store.cases import touch, update
 from ecorad_node.store.folder import NODE_LOCK, BusyError, Folder
 from ecorad_node.store.inbox import Inbox
@@ -129,6 +129,7 @@ def _erase_case(db: Connection, case_id: int) -> None:
     trash.delete_instances(db, theirs)
     made = select(reports.c.id).where(reports.c.case_id == case_id)
     db.execute(deliveries.delete().where(deliveries.c.report_id.in_(made)))
+    documents.erase(db, case_id)
     gone = reports.delete().where(reports.c.case_id == case_id).returning(reports.c.sha256)
     trash.add(db, db.scalars(gone).all())
     db.execute(jobs.delete().where(jobs.c.case_id == case_id))

@@ -169,6 +169,16 @@ reports = Table(
     Column("rule", Text),  # the name of the routing rule, if one chose its way
 )
 
+documents = Table(  # the PDF and the pictures that were made with a report
+    "documents",
+    metadata,
+    Column("report_id", ForeignKey("reports.id"), primary_key=True),
+    Column("output", Text, primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("uid", Text, nullable=False),
+    Column("file", Text, index=True),  # null for a picture, once its case has closed
+)
+
 deliveries = Table(
     "deliveries",
     metadata,
@@ -181,6 +191,9 @@ deliveries = Table(
     Column("error", Text),
     Index("ix_deliveries_queue", "delivered_at", "destination"),
 )
+
+# Every column that names a stored file.
+FILES = (instances.c.file, reports.c.sha256, documents.c.file)
 
 tokens = Table(
     "tokens",

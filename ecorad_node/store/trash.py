@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, Connection, select
 
 from ecorad_node.files import write_durably
 from ecorad_node.store.folder import DELETION_LOCK, Folder
-from ecorad_node.store.schema import instances, reports, trash
+from ecorad_node.store.schema import FILES, instances, trash
 
 BATCH = 500
 STRAY_AFTER_S = 86400
@@ -67,5 +67,4 @@ def store(folder: Folder, content: bytes) -> str:
 
 
 def _in_use(db: Connection, files: Collection[str]) -> set[str]:
-    columns = (instances.c.file, reports.c.sha256)
-    return {x for column in columns for x in db.scalars(select(column).where(column.in_(files)))}
+    return {x for column in FILES for x in db.scalars(select(column).where(column.in_(files)))}

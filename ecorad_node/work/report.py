@@ -9,10 +9,12 @@ from sqlalchemy import Connection
 from dicom_io.instances import Role, read_instance
 from ecorad_node.measure.slides import NewSlides
 from ecorad_node.pipeline import assess
+from ecorad_node.printout.documents import Documents, make_documents
 from ecorad_node.report.chain import Current, NewReport, next_report
+from ecorad_node.report.files import show_same_ct
 from ecorad_node.result import Outcome, State
 from ecorad_node.settings import Settings
-from ecorad_node.store import audit, cases, jobs, outbox, resent, schema, searches, trash
+from ecorad_node.store import audit, cases, documents, jobs, outbox, resent, schema, searches, trash
 from ecorad_node.store.folder import Folder
 from ecorad_node.store.schema import Lane, Standing
 from ecorad_node.work.snapshot import Snapshot
@@ -46,6 +48,7 @@ def report(folder: Folder, case_id: int, settings: Settings) -> str:
     ):
         current = last and Current(read_instance(folder.file(last.sha256)), last.fingerprint)
         new = next_report(outcome, seen.case.instances, current or None, settings)
+    made = _documents(folder, settings, seen, outcome, new, content) if new else Documents()
 
     with folder.transaction() as db:
         if cases.get(db, case_id).revision != seen.row.revision:
@@ -53,11 +56,11 @@ def report(folder: Folder, case_id: int, settings: Settings) -> str:
         if outbox.newest(db, case_id) != last:
             return "another worker has reported it"
         waits = awaits_pixels or outcome.remarks.slices_may_follow
-        detail = [*outcome.detail, *seen.notes]
+        detail = [*outcome.detail, *seen.notes, *made.problems]
         recheck_at = seen.give_up_at if waits else None
         cases.update(db, case_id, state=outcome.state, detail=detail, recheck_at=recheck_at)
         if new:
-            _queue(db, folder, settings, seen, outcome, new, content)
+            _queue(db, folder, settings, seen, outcome, new, content, made)
         if settings.fetch_from:
             searches.want(db, seen.row.patient_id, seen.row.issuer, outcome.remarks.wanted)
         resent_slide = any(
@@ -76,7 +79,8 @@ def _is_known(content: dict[str, Any] | None, seen: Snapshot) -> bool:
     if not (content and last):
         return False
     software = {"software": last["provenance"]["software"]}
-    return bool(content | {"provenance": content["provenance"] | software} == last)
+    same = content | {"provenance": content["provenance"] | software}
+    return all(same.get(part) == last[part] for part in last)  # it may have added a part
 
 
 def _only_awaits_slides(outcome: Outcome, content: dict[str, Any] | None, seen: Snapshot) -> bool:
@@ -90,6 +94,26 @@ def _only_awaits_slides(outcome: Outcome, content: dict[str, Any] | None, seen: 
     return all(content[part] == last[part] for part in ("patient", "clinical", "ct"))
 
 
+def _documents(
+    folder: Folder,
+    settings: Settings,
+    seen: Snapshot,
+    outcome: Outcome,
+    new: NewReport,
+    content: dict[str, Any] | None,
+) -> Documents:
+    with folder.reading() as db:
+        shown = documents.with_subregions(db, seen.row.id)
+    is_shown = bool(shown and content and show_same_ct(shown.result, content))
+    cache = folder.features(seen.row.id)
+    made = make_documents(new, outcome, cache, settings.paper, subregions=not is_shown)
+    # Written now, so that little is left to do under the lock. The trash spares what is entered.
+    files = [trash.store(folder, each.content) for each in made.files]
+    with folder.transaction() as db:
+        trash.add(db, files)
+    return made
+
+
 def _queue(
     db: Connection,
     folder: Folder,
@@ -98,11 +122,22 @@ def _queue(
     outcome: Outcome,
     new: NewReport,
     content: dict[str, Any] | None,
+    made: Documents,
 ) -> None:
+    rows = [
+        {
+            "output": x.output,
+            "number": x.number,
+            "uid": x.uid,
+            "file": trash.store(folder, x.content),
+        }
+        for x in made.files
+    ]
     outbox.add(
         db,
         settings,
         outcome.rule if content or not seen.last_report else seen.last_report.rule,
+        rows,
         case_id=seen.row.id,
         uid=new.uid,
         sha256=trash.store(folder, new.content),

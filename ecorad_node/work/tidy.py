@@ -16,7 +16,7 @@ from ecorad_node.measure.ct import measure_ct
 from ecorad_node.pipeline import choose_inputs
 from ecorad_node.remarks import Remarks, State
 from ecorad_node.settings import Settings
-from ecorad_node.store import audit, cases, retention, schema, searches, spool, trash
+from ecorad_node.store import audit, cases, documents, retention, schema, searches, spool, trash
 from ecorad_node.store.folder import Folder
 from ecorad_node.store.schema import Standing, instances
 from ecorad_node.work import slides
@@ -58,6 +58,7 @@ def tidy(folder: Folder, case_id: int, settings: Settings) -> str:
             _note_expiry(db, seen, len(unused), settings)
         if closing:
             cases.update(db, case_id, closed_at=time.time())
+            documents.drop_pictures(db, case_id)
             searches.end(db, seen.row.patient_id, seen.row.issuer)
             audit.note(db, audit.NODE, "closed", case_id)
     return "closed" if closing else "tidied"

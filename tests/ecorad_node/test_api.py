@@ -285,7 +285,7 @@ def test_metrics_and_the_log_name_no_patient(node, caplog, monkeypatch):
     samples = (x for family in text_string_to_metric_families(text) for x in family.samples)
     values = {(x.name, *x.labels.values()): x.value for x in samples}
     assert values["ecorad_cases", "reported"] == 1
-    assert values["ecorad_queue_length", "out"] == len(node.settings.remote("out").outputs)
+    assert values["ecorad_queue_length", "out"] == len(["sr", "fhir", "json"])
     assert 0 < values["ecorad_queue_oldest_seconds", "out"] < 60
     assert values["ecorad_instances_received_total", "ct"] >= 5
     assert values["ecorad_disk_free_bytes",] > 0

@@ -7,7 +7,7 @@ import SimpleITK as sitk
 from PIL import Image
 from pydicom import dcmread, uid
 
-from tests.support.dicom import altered, chain, numbers
+from tests.support.dicom import altered, chain, numbers, report_files
 from tests.support.tools import ecorad
 
 
@@ -90,7 +90,7 @@ def test_analyze_again_makes_nothing_new_until_the_input_changes(synthetic, ct, 
     table, folder = shutil.copy(synthetic / "clinical.csv", tmp_path), tmp_path / "SYNTHETIC-001"
     for _ in range(2):
         analyze(ct, outline, clinical=table, out=tmp_path)
-    (first,) = folder.rglob("*.dcm")
+    (first,) = report_files(folder.rglob("*.dcm"))
     result = json.loads((folder / "result.json").read_text())
     survival = result["prediction"]["estimate"]["survival_36"]["value"]
     assert numbers(dcmread(first))["3-year survival"] == round(100 * survival, 2)
@@ -98,8 +98,11 @@ def test_analyze_again_makes_nothing_new_until_the_input_changes(synthetic, ct, 
         (synthetic / "clinical.csv").read_text().replace("pT3", "pT4")
     )
     analyze(ct, outline, clinical=table, out=tmp_path)
-    (current,) = folder.glob("*.dcm")
-    assert chain([dcmread(x) for x in folder.rglob("*.dcm")])[1].SOPInstanceUID == current.stem
+    (current,) = report_files(folder.glob("*.dcm"))
+    assert (
+        chain([dcmread(x) for x in report_files(folder.rglob("*.dcm"))])[1].SOPInstanceUID
+        == current.stem
+    )
 
 
 def test_analyze_keeps_patients_apart_and_ids_out_of_paths(synthetic, slide, tmp_path):
@@ -113,7 +116,7 @@ def test_analyze_keeps_patients_apart_and_ids_out_of_paths(synthetic, slide, tmp
     done = analyze(tmp_path / "in", clinical=tmp_path / "table.csv", out=tmp_path / "out", status=2)
     assert "must name its issuer" in done.stderr
     assert len(list(tmp_path.glob("out/*/result.json"))) == 2
-    (report,) = map(dcmread, tmp_path.glob("out/*/*.dcm"))
+    (report,) = map(dcmread, report_files(tmp_path.glob("out/*/*.dcm")))
     assert report.IssuerOfPatientID == "NORTH"
 
 
@@ -156,7 +159,7 @@ def test_bad_input_names_its_file_and_gives_no_number(synthetic, tmp_path, fault
 
 def test_the_demo_prints_a_fused_report_and_where_it_is(tmp_path):
     output = ecorad("demo", "--out", tmp_path).stdout
-    (report,) = tmp_path.glob("*/archive/*.dcm")
+    (report,) = report_files(tmp_path.glob("*/archive/*.dcm"))
     assert str(report) in output
     assert "SYNTHETIC" in str(dcmread(report).PatientName)
     for name in ("EcoRad signature", "Morisita-Horn index", "3-year survival", "5-year survival"):

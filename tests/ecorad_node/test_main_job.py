@@ -10,7 +10,7 @@ from pydicom import dcmread
 from dicom_io.network.peers import Peer
 from ecorad_node.demo.run import HOST, free_port
 from tests.support.archives import orthanc
-from tests.support.dicom import chain, numbers, validate
+from tests.support.dicom import chain, numbers, report_files, validate
 from tests.support.servers import Archive, Node
 from tests.support.tools import ecorad, run, tool
 
@@ -32,7 +32,7 @@ def offline(data, tmp_path_factory):
     out = tmp_path_factory.mktemp("analyze")
     paths = data / "ct/colon", data / "slides/colon-cd3"
     ecorad("analyze", *paths, "--clinical", data / "ct/clinical.csv", "--out", out)
-    (report,) = out.glob("*/*.dcm")
+    (report,) = report_files(out.glob("*/*.dcm"))
     found = numbers(dcmread(report))
     k = json.loads((data / "ct/colon/expected.json").read_text())["k_mean"]
     assert {name: found[name] for name in k} == pytest.approx(k, abs=1e-4)

@@ -67,7 +67,7 @@ def test_highdicom_finds_the_groups_and_the_line_lies_on_the_tumour(write, synth
     (volume,) = content.get_volumetric_roi_measurement_groups()
     assert volume.referenced_segment.referenced_sop_instance_uid == dcmread(outline).SOPInstanceUID
     (planar,) = content.get_planar_roi_measurement_groups()
-    assert len(planar.get_measurements()) == 3
+    assert len(planar.get_measurements()) == 4
     image_uid = planar.roi.ContentSequence[0].referenced_sop_instance_uid
     segmentation = highdicom.seg.segread(outline)
     mask = segmentation.get_pixels_by_source_instance([image_uid])[0, ..., 0]

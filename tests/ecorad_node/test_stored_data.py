@@ -12,9 +12,11 @@ from alembic.migration import MigrationContext
 from pydicom import dcmread
 
 from ecorad_node.errors import NodeError
+from ecorad_node.printout.stored import board_pack
 from ecorad_node.store import backup, overview, schema
 from ecorad_node.store.folder import NODE_LOCK, Folder, open_folder
 from tests.support.dicom import numbers, replaced_uid
+from tests.support.pages import page_texts
 from tests.support.patients import clinical_row
 from tests.support.servers import Archive
 from tests.support.stepped import SteppedNode
@@ -42,6 +44,9 @@ def test_a_folder_of_format_1_opens_whole_and_its_work_goes_on(format_1, tmp_pat
             ("4", "queued", 0),
             ("9", "waiting", 0),
         ]
+        _, scored, withdrawn = page_texts(board_pack(folder, [x.case for x in before[:2]]))
+        assert f"{numbers(dcmread(before[0].report_file))['3-year survival']:.0f}%" in scored
+        assert "withdrawn" in withdrawn
         node = SteppedNode(folder, tmp_path, f'send_to = ["{archive.address}"]')  # at a new port
         node.let_pass(29)
         assert [x.PatientID[-1] for x in archive.reports] == ["3", "4"]

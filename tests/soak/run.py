@@ -19,7 +19,7 @@ from ecorad_node.demo.slide import draw_slide
 from ecorad_node.store import schema
 from ecorad_node.store.folder import open_folder
 from tests.soak.senders import Senders
-from tests.support.dicom import chain, numbers, texts
+from tests.support.dicom import chain, numbers, report_files, texts
 from tests.support.patients import HEADER, clinical_row, write_small_patient
 from tests.support.servers import Archive, Node, Worker
 from tests.support.tools import ecorad, run, wait_for
@@ -164,7 +164,7 @@ def _check_reports(folder, cases, archive, count):
         return report.StudyInstanceUID, numbers(report), *words
 
     ecorad("analyze", folder / "sent", "--clinical", folder / "final.csv", "--out", folder / "out")
-    expected = {patient(x): x for x in map(dcmread, (folder / "out").glob("*/*.dcm"))}
+    expected = {patient(x): x for x in map(dcmread, report_files((folder / "out").glob("*/*.dcm")))}
     received = defaultdict(dict)
     for report in archive.reports:
         assert received[patient(report)].setdefault(report.SOPInstanceUID, report) == report

@@ -101,6 +101,11 @@ def texts(report, name):
     ]
 
 
+def report_files(paths):
+    """The Structured Reports among them, without the PDFs and pictures that go with those."""
+    return [x for x in paths if dcmread(x, specific_tags=["Modality"]).Modality == "SR"]
+
+
 def replaced_uid(report):
     for study in report.get("PredecessorDocumentsSequence", ()):
         return study.ReferencedSeriesSequence[0].ReferencedSOPSequence[0].ReferencedSOPInstanceUID
@@ -118,11 +123,16 @@ def chain(reports):
     return ordered
 
 
+def conforms(path, kind):
+    """Have dicom3tools check a file, which it must know as this kind of object."""
+    verdict = run(tool("dciodvfy"), path, check=False)
+    assert kind in verdict.stderr
+    assert [line for line in verdict.stderr.splitlines() if "Error" in line] == []
+
+
 def validate(path):
     """Have dicom3tools and DCMTK read a report."""
-    verdict = run(tool("dciodvfy"), path, check=False)
-    assert "SR" in verdict.stderr
-    assert [line for line in verdict.stderr.splitlines() if "Error" in line] == []
+    conforms(path, "SR")
     dump = run(tool("dsrdump"), "+Pl", path)
     assert "Conclusion" in dump.stdout
     assert [line for line in dump.stderr.splitlines() if line.startswith(("E:", "F:"))] == []

@@ -107,18 +107,25 @@ class Worker(_Process):
 
 
 class Archive:
-    """Keeps what it is sent, in order, repeats included."""
+    """Keeps what it is sent, in order, repeats included: reports in `files`, the rest in `others`.
+
+    It answers with `status`, and refuses the classes in `refused` whatever that is.
+    """
 
     def __init__(self, folder):
         self.folder, self.port, self.files, self.status = folder, free_port(), [], 0
+        self.others, self.refused = [], set()
         self.address = f"ARCHIVE@{HOST}:{self.port}"
 
     def _store(self, event):
+        kind = event.request.AffectedSOPClassUID
+        if kind in self.refused:
+            return 0x0122
         if self.status == 0:
-            path = self.folder / f"received-{self.port}-{len(self.files)}.dcm"
+            path = self.folder / f"received-{self.port}-{len(self.files + self.others)}.dcm"
             in_chunks = event.request._dataset_path  # a listener in this process switches it on
             path.write_bytes(in_chunks.read_bytes() if in_chunks else event.encoded_dataset())
-            self.files.append(path)
+            (self.files if "SR" in kind.name else self.others).append(path)
         return self.status
 
     def __enter__(self):

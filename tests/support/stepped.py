@@ -1,7 +1,10 @@
 """A node's own parts on a real database, run in this process one step at a time."""
 
+import math
 import shutil
 import uuid
+from contextlib import nullcontext
+from unittest.mock import patch
 
 import pytest
 from pydicom import dcmread
@@ -12,18 +15,24 @@ from dicom_io.network.peers import Caller
 from ecorad_node import operations
 from ecorad_node.clinical import read_clinical
 from ecorad_node.models import Scoring
+from ecorad_node.printout.documents import Documents
 from ecorad_node.service import delivery, housekeeping
 from ecorad_node.service.intake import Intake
 from ecorad_node.settings import DAY_S, load_settings
 from ecorad_node.store import jobs, overview, schema, site
 from ecorad_node.store.schema import Lane
 from ecorad_node.work.child import JOBS
-from tests.support.dicom import chain
+from tests.support.dicom import chain, report_files
 from tests.support.patients import HEADER
 
 
 class SteppedNode:
-    """Its peers `out` and `other` are folders."""
+    """Its peers `out` and `other` are folders.
+
+    The PDF and the pictures would add a quarter to each report's time, so a test must ask for them.
+    """
+
+    makes_documents = False
 
     def __init__(self, folder, scratch, settings='send_to = ["out"]'):
         self.folder, self.scratch = folder, scratch
@@ -61,7 +70,9 @@ class SteppedNode:
                 lane, case_id = due[0]
                 jobs.claim(db, lane, case_id)
                 job = jobs.get(db, case_id, lane)
-            JOBS[lane](self.folder, case_id, site.published(self.folder))
+            without = patch("ecorad_node.work.report._documents", return_value=Documents())
+            with nullcontext() if self.makes_documents else without:
+                JOBS[lane](self.folder, case_id, site.published(self.folder))
             with self.folder.transaction() as db:
                 jobs.finish(db, job)
 
@@ -70,7 +81,7 @@ class SteppedNode:
         housekeeping.recheck(self.folder)
         self.work(lanes)
         for name in self.settings.destinations:
-            delivery.deliver(self.folder, name, self.settings)
+            delivery.deliver(self.folder, name, self.settings, documents_for_s=math.inf)
         return overview.page(self.folder)[::-1]
 
     def let_pass(self, days):
@@ -91,7 +102,7 @@ class SteppedNode:
         return self.settle()
 
     def reports(self, patient_id=None, peer="out"):
-        found = [dcmread(path) for path in (self.scratch / peer).glob("*.dcm")]
+        found = [dcmread(path) for path in report_files((self.scratch / peer).glob("*.dcm"))]
         return chain([each for each in found if patient_id in (None, each.PatientID)])
 
     def stored(self):

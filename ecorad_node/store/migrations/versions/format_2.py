@@ -123,6 +123,14 @@ def _new_tables() -> None:
         sa.Column("os_event", sa.Boolean, nullable=False),
         sa.Column("recorded_at", sa.Float, nullable=False),
     )
+    op.create_table(
+        "documents",
+        sa.Column("report_id", sa.Integer, sa.ForeignKey("reports.id"), primary_key=True),
+        sa.Column("output", sa.Text, primary_key=True),
+        sa.Column("number", sa.Integer, primary_key=True),
+        sa.Column("uid", sa.Text, nullable=False),
+        sa.Column("file", sa.Text, index=True),
+    )
     op.create_table("stagings", *patient(), sa.Column("content", sa.Text, nullable=False))
     op.create_table(
         "searches",
