@@ -22,6 +22,7 @@ from ecorad_node.cli import (
     research,
     score,
     slide,
+    users,
 )
 from ecorad_node.cli.output import REFUSED, complain
 
@@ -42,6 +43,7 @@ cohorts.command()(outcomes.export)
 app.add_typer(cohorts, name="cohort", help="Turn folders of images into a table of features.")
 app.add_typer(outcomes.outcomes, name="outcomes")
 app.add_typer(access.tokens, name="token")
+app.add_typer(users.users, name="user")
 for command in (
     node.serve,
     node.worker,

@@ -45,6 +45,11 @@ class Folder:
         """Every model and slide reference that the node has run with."""
         return self.path / "models"
 
+    @property
+    def first_password(self) -> Path:
+        """That of the console's first administrator, until it is changed."""
+        return self.path / "admin-password"
+
     def features(self, case_id: int) -> Path:
         """What has been measured. Once a case is closed, it cannot be measured again."""
         return self.path / "measured" / str(case_id)

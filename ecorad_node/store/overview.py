@@ -56,6 +56,14 @@ class CaseSummary:
     closed: bool = False
 
 
+def in_state(state: str) -> ColumnElement[bool]:
+    if state not in STATES:
+        raise NodeError(f"{state!r} is not a state. They are {', '.join(STATES)}.")
+    by_job = cases.c.id.in_(select(jobs.c.case_id))
+    indexed = by_job if state in (*BUSY, "failed") else cases.c.state == state
+    return indexed & STATE.is_not_distinct_from(state)
+
+
 def page(
     folder: Folder,
     *,
@@ -65,26 +73,18 @@ def page(
     limit: int | None = 100,
 ) -> list[CaseSummary]:
     """The newest cases first. `before` is the number of the last case of the page before."""
-    if state not in (None, *STATES):
-        raise NodeError(f"{state!r} is not a state. They are {', '.join(STATES)}.")
-    wanted = [LIVING]
-    if state:
-        by_job = cases.c.id.in_(select(jobs.c.case_id))
-        wanted += [
-            by_job if state in (*BUSY, "failed") else cases.c.state == state,
-            STATE.is_not_distinct_from(state),
-        ]
+    wanted = [LIVING] if state is None else [LIVING, in_state(state)]
     if patient_id is not None:
         wanted.append(cases.c.patient_id == patient_id)
     if before is not None:
         wanted.append(cases.c.id < before)
     with folder.reading() as db:
-        return _summaries(folder, db, wanted, limit)
+        return summaries(folder, db, wanted, limit)
 
 
 def one(folder: Folder, case_id: int) -> CaseSummary:
     with folder.reading() as db:
-        found = 0 < case_id < 2**31 and _summaries(folder, db, [LIVING, cases.c.id == case_id], 1)
+        found = 0 < case_id < 2**31 and summaries(folder, db, [LIVING, cases.c.id == case_id], 1)
     if not found:
         raise NotFoundError(f"There is no case {case_id}.")
     return found[0]
@@ -122,7 +122,7 @@ def _same_patient(table: Any) -> ColumnElement[bool]:
     return (searches.c.patient_id == table.c.patient_id) & (searches.c.issuer == table.c.issuer)
 
 
-def _summaries(
+def summaries(
     folder: Folder, db: Connection, wanted: Sequence[ColumnElement[bool]], limit: int | None
 ) -> list[CaseSummary]:
     query = select(cases, STATE.label("shown"), searches.c.error)

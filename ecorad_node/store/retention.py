@@ -139,6 +139,7 @@ def _erase_case(db: Connection, case_id: int) -> None:
         case_id,
         **blank,
         patient_id="",
+        names="",
         issuer=str(case_id),
         state=ERASED,
         detail=[],

@@ -70,6 +70,7 @@ cases = Table(
     Column("swept", Boolean, nullable=False, server_default=false()),  # nothing is left to expire
     Column("expired", Boolean, nullable=False, server_default=false()),  # some series have
     Column("closed_at", Float),
+    Column("names", Text, nullable=False, server_default=""),  # all that its files gave, for search
     UniqueConstraint("patient_id", "issuer"),
     Index("ix_cases_state", "state", "id"),
     Index("ix_cases_open", "closed_at", "state"),
@@ -203,6 +204,24 @@ tokens = Table(
     Column("role", Text, nullable=False),
     Column("created_at", Float, nullable=False),
     Column("expires_at", Float),
+)
+
+users = Table(
+    "users",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("role", Text, nullable=False),
+    Column("password_hash", Text),  # none for those who come by single sign-on
+    Column("created_at", Float, nullable=False),
+)
+
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("sha256", Text, primary_key=True),
+    Column("name", ForeignKey("users.name"), nullable=False),
+    Column("began_at", Float, nullable=False),
+    Column("used_at", Float, nullable=False),
 )
 
 audit = Table(

@@ -11,7 +11,7 @@ from sqlalchemy import Connection, Row, exists, func, or_, select
 
 from dicom_io.instances import Instance, Patient, Role
 from ecorad_node.errors import NotFoundError
-from ecorad_node.store import audit, cases, jobs, schema, trash
+from ecorad_node.store import audit, cases, jobs, names, schema, trash
 from ecorad_node.store.folder import Folder
 from ecorad_node.store.schema import Lane, Standing, instances
 
@@ -59,6 +59,8 @@ def index(db: Connection, arrivals: Sequence[Arrival], quiet_s: float) -> None:
         (x["case_id"], x["role"] is Role.SLIDE) for x in news if x["case_id"]
     }:
         _wake(db, case_id, is_slide, quiet_s)
+    for case_id, name in {(x["case_id"], x["patient"]["name"]) for x in news if x["case_id"]}:
+        names.add(db, case_id, name)
     sent = Counter((x["sender"], x["case_id"], x["role"]) for x in first_versions + resent)
     for (sender, case_id, role), count in sent.items():
         audit.note(db, sender, "sent", case_id, f"{count} {role}")

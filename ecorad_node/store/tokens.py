@@ -34,7 +34,7 @@ class Token:
         return f"token {self.name}"
 
 
-def _digest(secret: str) -> str:
+def digest(secret: str) -> str:
     return hashlib.sha256(secret.encode()).hexdigest()
 
 
@@ -48,7 +48,7 @@ def add(db: Connection, actor: str, name: str, role: Role, days: float | None = 
         raise NodeError(f"There is already a token called {name}. Revoke it first.")
     secret, now = PREFIX + secrets.token_urlsafe(32), time.time()
     times = {"created_at": now, "expires_at": days and now + days * 86400}
-    db.execute(tokens.insert().values(name=name, sha256=_digest(secret), role=role, **times))
+    db.execute(tokens.insert().values(name=name, sha256=digest(secret), role=role, **times))
     audit.note(db, actor, "added token", detail=f"{name}, {role}")
     return secret
 
@@ -65,6 +65,6 @@ def listed(db: Connection) -> list[Token]:
 
 
 def holder(db: Connection, secret: str) -> Token | None:
-    row = db.execute(_SHOWN.where(tokens.c.sha256 == _digest(secret))).first()
+    row = db.execute(_SHOWN.where(tokens.c.sha256 == digest(secret))).first()
     token = row and Token(row.name, Role(row.role), row.created_at, row.expires_at)
     return token if token and not token.expired else None

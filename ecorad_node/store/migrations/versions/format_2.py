@@ -1,10 +1,12 @@
-"""Adds job lanes, routing, retention, tokens and the audit trail. Format 1 was SQLite only."""
+"""Adds job lanes, routing, retention, access and the audit trail. Format 1 was SQLite only."""
 
 import shutil
 import time
 
 import sqlalchemy as sa
 from alembic import context, op
+
+from ecorad_node.store.names import searchable
 
 revision = "2"
 down_revision = "1"
@@ -16,6 +18,7 @@ def upgrade() -> None:
     _files()
     _deliveries()
     _new_tables()
+    _console()
     # A cache that could not be erased patient by patient. Every case still has its pixels.
     shutil.rmtree(context.config.attributes["folder"] / "features", ignore_errors=True)
 
@@ -105,6 +108,28 @@ def _deliveries() -> None:
         "SELECT report_id, destination, 'sr', delivered_at, error FROM old_deliveries"
     )
     op.drop_table("old_deliveries")
+
+
+def _console() -> None:
+    op.create_table(
+        "users",
+        sa.Column("name", sa.Text, primary_key=True),
+        sa.Column("role", sa.Text, nullable=False),
+        sa.Column("password_hash", sa.Text),
+        sa.Column("created_at", sa.Float, nullable=False),
+    )
+    op.create_table(
+        "sessions",
+        sa.Column("sha256", sa.Text, primary_key=True),
+        sa.Column("name", sa.Text, sa.ForeignKey("users.name"), nullable=False),
+        sa.Column("began_at", sa.Float, nullable=False),
+        sa.Column("used_at", sa.Float, nullable=False),
+    )
+    op.add_column("cases", sa.Column("names", sa.Text, nullable=False, server_default=""))
+    named = "SELECT DISTINCT case_id, json_extract(patient, '$.name') FROM instances"
+    add = sa.text("UPDATE cases SET names = names || ' ' || :name WHERE id = :id")
+    for case_id, name in op.get_bind().execute(sa.text(named)).all():
+        op.execute(add.bindparams(name=searchable(name), id=case_id or 0))
 
 
 def _new_tables() -> None:
