@@ -64,3 +64,13 @@ def dataset_of(**attributes: object) -> Dataset:
     for keyword, value in attributes.items():
         setattr(dataset, keyword, value)
     return dataset
+
+
+def person_name(written: str) -> str:
+    """`Wang^XiaoDong=王^小東` is `Wang, XiaoDong · 王 小東`."""
+    spellings = []
+    for number, group in enumerate(written.split("=")):
+        family, *rest = (part.strip() for part in group.split("^"))
+        parts = [family, " ".join(filter(None, rest))]
+        spellings.append((" " if number else ", ").join(filter(None, parts)))
+    return " · ".join(filter(None, spellings))

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from pydicom import Dataset
 
-from dicom_io.attributes import first_date
+from dicom_io.attributes import first_date, person_name
 from dicom_io.instances import Patient
 from ecorad_node.pipeline import measured_record
 from ecorad_node.printout import charts, panels, ruler
@@ -49,7 +49,7 @@ def notice(patient: Patient, headline: str, why: Sequence[str], issue: Issue | N
     ]
     replaced = issue and issue.replaces
     return {
-        "name": _name(patient.name) or "No name",
+        "name": person_name(patient.name) or "No name",
         "identity": list(filter(None, identity)),
         "issued": f"Report of {issue.made}" if issue else "No current report",
         "uid": f"Report {issue.uid}" if issue else "",
@@ -106,16 +106,6 @@ def result_page(result: Result, model: Model | None, cache: Path | None, issue: 
         caption = READING + MORISITA_MARK * (prediction.exploratory_term == "morisita_cd3")
         page["nomogram"] = {"graphic": drawing.graphic, "caption": caption}
     return page
-
-
-def _name(written: str) -> str:
-    """`Wang^XiaoDong=王^小東` is `Wang, XiaoDong · 王 小東`."""
-    spellings = []
-    for number, group in enumerate(written.split("=")):
-        family, *rest = (part.strip() for part in group.split("^"))
-        parts = [family, " ".join(filter(None, rest))]
-        spellings.append((" " if number else ", ").join(filter(None, parts)))
-    return " · ".join(filter(None, spellings))
 
 
 def _facts(result: Result) -> Iterator[tuple[str, str]]:

@@ -18,7 +18,7 @@ from ecorad_node.service.loops import Loops
 from ecorad_node.service.peers import connect
 from ecorad_node.service.watch import Watcher, check_watched
 from ecorad_node.settings import Settings
-from ecorad_node.store import audit, inbox, jobs, site
+from ecorad_node.store import audit, inbox, jobs, site, users
 from ecorad_node.store.folder import NODE_LOCK, Folder, open_folder
 from ecorad_node.web.server import serve_http
 from ecorad_node.work.dispatch import Dispatcher
@@ -68,6 +68,7 @@ def serve(data: Path, settings: Settings) -> None:
             loops.start("watched folder", Watcher(settings.watch, intake), 1)
 
         log.info("%s listens on %s:%d.", settings.ae_title, settings.host, settings.port)
+        log.info("The console is at %s", settings.console_url)
         if not settings.destinations:
             log.warning("No destination is set, so reports wait in the data folder.")
         loops.stop.wait()
@@ -86,6 +87,9 @@ def _take_over(folder: Folder, settings: Settings) -> None:
     with folder.transaction() as db:
         jobs.retry(db)
         audit.note(db, audit.NODE, "started")
+        users.make_first(db, folder)
+    if folder.first_password.exists():
+        log.info("The console's first user is admin. The password is in %s", folder.first_password)
 
 
 def _listener(intake: Intake) -> AbstractContextManager[None]:

@@ -6,7 +6,14 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import parse_qs, urlsplit
 
-from pydantic import AfterValidator, BaseModel, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    Field,
+    IPvAnyAddress,
+    ValidationError,
+    model_validator,
+)
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 
 from dicom_io.network.peers import AE_TITLE, Peer
@@ -57,6 +64,12 @@ class Settings(BaseSettings):
     console_tls: bool = False
     watch: Path | None = None
 
+    console_names: tuple[str, ...] = ()
+    session_idle_s: float = Field(1800, ge=120, le=DAY_S)
+    sign_on_proxies: tuple[IPvAnyAddress, ...] = ()
+    sign_on_header: str = Field("X-Forwarded-User", pattern=r"^[A-Za-z0-9-]+$")
+    sign_on_role: Literal["viewer", "clinician"] | None = None
+
     peers: dict[Name, Remote] = {}
     send_to: SendTo = {}
     fetch_from: tuple[str, ...] = ()
@@ -87,6 +100,11 @@ class Settings(BaseSettings):
     @property
     def risk_limits(self) -> RiskLimits:
         return RiskLimits(self.intermediate_risk_from, self.high_risk_from)
+
+    @property
+    def console_url(self) -> str:
+        host = f"[{self.console_host}]" if ":" in self.console_host else self.console_host
+        return f"http{'s' * self.console_tls}://{host}:{self.console_port}/"
 
     @property
     def destinations(self) -> dict[str, Remote]:

@@ -5,15 +5,17 @@ from typing import Any
 
 from fastapi import APIRouter, FastAPI, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.responses import RedirectResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.exceptions import HTTPException
 
 from ecorad_node import __version__
+from ecorad_node.console.app import build_console
 from ecorad_node.settings import Settings
 from ecorad_node.store.folder import Folder
 from ecorad_node.web.cases import case_routes, operation_routes
 from ecorad_node.web.fhir import fhir_routes
-from ecorad_node.web.guard import Guard, Monitor
+from ecorad_node.web.guard import CONSOLE, Guard, Monitor
 from ecorad_node.web.metrics import exposition
 from ecorad_node.web.problems import PROBLEMS, problem
 from ecorad_node.web.records import record_routes
@@ -48,6 +50,9 @@ def build_app(
     app.include_router(stow_routes(folder, settings, keep), responses=PROBLEMS)
     # FHIR describes itself, at /fhir/metadata.
     app.include_router(fhir_routes(folder, settings), include_in_schema=False)
+    app.mount(CONSOLE, build_console(folder, settings, keep))
+    for path in ("/", CONSOLE):
+        app.add_route(path, lambda _: RedirectResponse(f"{CONSOLE}/", 303), include_in_schema=False)
     return app
 
 

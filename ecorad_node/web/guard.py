@@ -24,6 +24,7 @@ from ecorad_node.web.problems import problem
 log = logging.getLogger(__name__)
 
 OPEN = ("/health", "/ready")
+CONSOLE = "/console"  # all below it lies behind a gate of its own, which asks for a login
 STREAMED = "/dicom-web/"
 MOST_JSON_BYTES = 2**20
 MOST_NESTING = 32
@@ -62,11 +63,13 @@ class Guard:
         async def send_privately(message: Message) -> None:
             nonlocal started
             if message["type"] == "http.response.start":
-                started, message["headers"] = True, [*message["headers"], *HEADERS]
+                own = message["headers"]
+                defaults = [each for each in HEADERS if each[0] not in dict(own)]
+                started, message["headers"] = True, [*own, *defaults]
             await send(message)
 
         try:
-            if scope["path"] not in OPEN:
+            if scope["path"] not in OPEN and not _is_for_people(scope["path"]):
                 receive = await self._admit(request)
             await self.app(scope, receive, send_privately)
         except ClientDisconnect:
@@ -107,6 +110,10 @@ class Guard:
     def _holder(self, secret: str) -> Token | None:
         with self.folder.reading() as db:
             return tokens.holder(db, secret)
+
+
+def _is_for_people(path: str) -> bool:
+    return path in ("/", CONSOLE) or path.startswith(f"{CONSOLE}/")
 
 
 def address(request: Request) -> str:

@@ -60,7 +60,7 @@ def operation_outcome(issues: Iterable[tuple[str, str, str]]) -> dict[str, Any]:
 
 
 def problem(request: Request, error: Exception) -> JSONResponse:
-    status, cause = _explained(error)
+    status, cause = explained(error)
     headers = error.headers if isinstance(error, HTTPException) else None
     if status == 405:
         headers = {"Allow": ", ".join(_methods(request))}
@@ -78,7 +78,7 @@ def _methods(request: Request) -> Iterator[str]:
             yield method
 
 
-def _explained(error: Exception) -> tuple[int, str]:
+def explained(error: Exception) -> tuple[int, str]:
     match error:
         case HTTPException():
             return error.status_code, error.detail

@@ -63,7 +63,11 @@ def _row(patient_id: str, issuer: str, body: BaseModel) -> Row:
     return _Body(Table(Path(), ",", tuple(values)), 0, cells)
 
 
-def _clinical(record: Record) -> Clinical:
+def as_record(patient_id: str, issuer: str, body: Clinical) -> Record:
+    return records_of([_row(patient_id, issuer, body)])[0]
+
+
+def as_clinical(record: Record) -> Clinical:
     def shown(value: Any) -> Any:
         if isinstance(value, Category):
             return value.label
@@ -92,23 +96,23 @@ def record_routes(folder: Folder) -> APIRouter:
         with folder.reading() as db:
             found = _exactly(records.with_id(db, patient_id.strip()), issuer, "record")
         note(folder, token, "saw record", patient_id=found.patient_id)
-        return _clinical(found)
+        return as_clinical(found)
 
     @router.put(record)
     def put_record(
         token: Clinician, patient_id: PatientId, body: Clinical, issuer: Issuer = ""
     ) -> Clinical:
         """Replace the whole record, and return it as it was read. Its case goes on."""
-        (new,) = records_of([_row(patient_id, issuer, body)])
+        new = as_record(patient_id, issuer, body)
         operations.save_records(folder, token.actor, [new])
-        return _clinical(new)
+        return as_clinical(new)
 
     @router.patch(record)
     def patch_record(
         token: Clinician, patient_id: PatientId, body: Clinical, issuer: Issuer = ""
     ) -> Clinical:
         """Change only the fields that are given, in a record that exists. Null clears one."""
-        (new,) = records_of([_row(patient_id, issuer, body)])
+        new = as_record(patient_id, issuer, body)
         fields = {name: getattr(new, name) for name in body.model_fields_set}
         with folder.transaction() as db:
             # A new record would hide one under another issuer, with whatever exclusion that has.
@@ -117,7 +121,7 @@ def record_routes(folder: Folder) -> APIRouter:
             )
             operations.save_record(db, token.actor, changed)
         note(folder, token, "saw record", patient_id=new.patient_id)
-        return _clinical(changed)
+        return as_clinical(changed)
 
     @router.get(outcome)
     def get_outcome(token: Viewer, patient_id: PatientId, issuer: Issuer = "") -> Outcome:

@@ -57,7 +57,7 @@ def operations(node):
 
 
 def test_only_health_and_readiness_are_open(node):
-    others = [("get", path, "") for path in (f"{API}/openapi.json", "/fhir/metadata", "/docs", "/")]
+    others = [("get", path, "") for path in (f"{API}/openapi.json", "/fhir/metadata", "/docs")]
     statuses = {
         path: node.nobody.request(x, path).status_code
         for x, path, _ in [*operations(node), *others]

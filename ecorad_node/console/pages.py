@@ -1,0 +1,48 @@
+"""Fills the templates. Each page carries its style and script, so no file needs a route."""
+
+import hashlib
+from base64 import b64encode
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from ecorad_node import __version__
+from ecorad_node.console import wording
+from ecorad_node.web.guard import CONSOLE
+
+TEMPLATES = Path(__file__).parent / "templates"
+STYLE, SCRIPT = ((TEMPLATES / name).read_text("utf-8") for name in ("console.css", "console.js"))
+
+
+def _allowed(source: str) -> str:
+    return f"'sha256-{b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
+
+
+HEADERS = {
+    "Content-Security-Policy": (
+        f"default-src 'none'; style-src {_allowed(STYLE)}; script-src {_allowed(SCRIPT)}; "
+        "img-src 'self' data:; font-src 'self'; connect-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "Referrer-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+}
+
+_JINJA = Environment(
+    loader=FileSystemLoader(TEMPLATES),
+    autoescape=True,
+    undefined=StrictUndefined,
+    auto_reload=False,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_JINJA.filters.update(wording.FILTERS)
+_JINJA.globals.update(
+    root=CONSOLE, version=__version__, style=Markup(STYLE), script=Markup(SCRIPT), words=wording
+)
+
+
+def render(template: str, **values: Any) -> str:
+    return _JINJA.get_template(f"{template}.html").render(values)
