@@ -15,7 +15,7 @@ from tests.support.servers import Archive, Node
 from tests.support.tools import ecorad, tool
 
 QUIET = ["--disable-gpu", "--disable-quic"]  # Playwright turns off background networking itself
-DESKTOP, TABLET = {"width": 1280, "height": 860}, {"width": 768, "height": 1024}
+DESKTOP, TABLET = {"width": 1280, "height": 1010}, {"width": 768, "height": 1024}
 PATIENCE_MS = 120_000
 
 
@@ -82,7 +82,7 @@ def main(target):
             press(page, "link", "SYNTHETIC")
             page.wait_for_url("**/cases/1", wait_until="networkidle")
             page.screenshot(path=target)
-    Image.open(target).quantize(128, Image.Quantize.FASTOCTREE).save(target, optimize=True)
+    Image.open(target).quantize(dither=Image.Dither.NONE).save(target, optimize=True)
 
 
 if __name__ == "__main__":

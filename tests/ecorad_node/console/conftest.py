@@ -5,9 +5,7 @@ from itertools import count
 import pytest
 
 from ecorad_node.console import apart, visit
-from ecorad_node.printout.documents import Documents
 from ecorad_node.store import passwords
-from ecorad_node.work import report
 from tests.support.console import CHEAP, Person
 from tests.support.web import web_node
 
@@ -16,10 +14,9 @@ NUMBERS = count(1)
 
 @pytest.fixture(scope="module")
 def node(tmp_path_factory):
-    """It draws here, hashes cheaply and sends no PDF. The browser's test has the real thing."""
+    """It draws in this process, and hashes cheaply. The browser's test has the real thing."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(apart, "run_isolated", lambda _, name, *x: pkgutil.resolve_name(name)(*x))
-        patch.setattr(report, "make_documents", lambda *_, **__: Documents())
         patch.setattr(passwords, "COST", CHEAP)
         patch.setattr(visit, "LOGINS_PER_ADDRESS", 1000)
         with web_node(tmp_path_factory.mktemp("console")) as running:
@@ -41,12 +38,15 @@ def person(node):
 
 @pytest.fixture
 def case(node, patient):
-    """Sends a small patient, and returns the case's path and the patient's id."""
+    """Sends a small patient, and returns the case's path and the patient's id.
 
-    def make(stage=None, **attributes):
+    Without the outline there is no report, which saves most of the time.
+    """
+
+    def make(stage=None, outline=True, **attributes):
         number = next(NUMBERS)
         patient_id = attributes.pop("patient_id", f"SYNTHETIC-{number}")
-        node.receive(*patient(number, patient_id, **attributes))
+        node.receive(*patient(number, patient_id, **attributes)[: None if outline else 1])
         if stage:
             node.stage(f"{patient_id},,{stage},2026-03-16\n")
         return f"/cases/{node.settle()[-1].case}", patient_id

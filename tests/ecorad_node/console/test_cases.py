@@ -43,7 +43,7 @@ def shows_result(client, path):
 
 
 def test_a_form_opened_before_a_change_does_not_undo_it(node, person, case):
-    path, patient_id = case("pT3,pN0,60")
+    path, patient_id = case("pT3,pN0,60", outline=False)
     slow, quick = person("clinician"), person("clinician")
     form = f"{path}/stage"
     opened = slow.get(form)
@@ -57,7 +57,7 @@ def test_a_form_opened_before_a_change_does_not_undo_it(node, person, case):
 
 
 def test_the_form_keeps_exactly_what_was_not_touched(node, person, case):
-    path, patient_id = case("T3(m),N1,60.123456789", IssuerOfPatientID="NORTH")
+    path, patient_id = case("T3(m),N1,60.123456789", outline=False, IssuerOfPatientID="NORTH")
     odd = {"site": Site.ELSEWHERE, "immune_score": 0.123456789, "exclusion": "Lynch\nsyndrome"}
     before = operations.amend_record(node.folder, "test", patient_id, "", **odd)
     client, form = person("clinician"), f"{path}/stage"
@@ -74,16 +74,16 @@ def test_the_form_keeps_exactly_what_was_not_touched(node, person, case):
 
 
 def test_a_stage_goes_to_no_namesake(node, person, case):
-    north, _ = case(patient_id="TWIN", IssuerOfPatientID="NORTH")
-    unknown, _ = case(patient_id="TWIN")
+    north, _ = case(outline=False, patient_id="TWIN", IssuerOfPatientID="NORTH")
+    unknown, _ = case(outline=False, patient_id="TWIN")
     client, stage = person("clinician"), {"t_stage": "pT3", "n_stage": "pN0", "age": "70"}
     assert {north, unknown} <= set(listed(client.get("/?show=needs-stage")))
     for path, status in {north: 303, unknown: 422}.items():
         form = f"{path}/stage"
         assert client.submit(client.get(form), form, **stage).status_code == status
     node.settle()
-    assert [shows_result(client, path) for path in (north, unknown)] == [True, False]
-    assert north not in listed(client.get("/?show=needs-stage"))
+    assert ["T pT3" in words(client.get(path)) for path in (north, unknown)] == [True, False]
+    assert {north, unknown} & set(listed(client.get("/?show=needs-stage"))) == {unknown}
 
 
 def test_a_result_stops_looking_current_the_moment_that_it_may_not_be(node, person, case):
@@ -162,7 +162,7 @@ def test_a_decision_covers_only_what_the_page_showed(node, person, patient, tmp_
 def test_any_name_stays_text_and_can_be_found(node, person, case, name):
     patient_id = f"<i>{len(name)}'{ord(name[0])}"
     attributes = {"PatientName": name, "SpecificCharacterSet": "ISO_IR 192"}
-    path, _ = case("pT3,pN0,60", patient_id=patient_id, SeriesDescription="<u>", **attributes)
+    path, _ = case(outline=False, patient_id=patient_id, SeriesDescription="<u>", **attributes)
     client = person("administrator")
     found = search(client, name[:30].replace("^", " "))
     assert listed(found) == [path]
@@ -180,7 +180,7 @@ def test_search_paging_and_erasure(request, tmp_path, patient, monkeypatch, kind
     url = request.getfixturevalue(kind).new_database() if kind == "postgresql" else None
     monkeypatch.setattr(worklist, "PAGE", 1)
     with web_node(tmp_path, url=url) as node, Person(node) as client:
-        node.receive(*patient(1, "ab_7", PatientName="Müller^Anna"), *patient(2, "AB%8"))
+        node.receive(*patient(1, "ab_7", PatientName="Müller^Anna"), patient(2, "AB%8")[0])
         node.stage("ab_7,,pT3,pN0,60,2026-03-16\n")
         node.settle()
         client.enrol("reader", "viewer")
@@ -220,7 +220,7 @@ def test_what_is_seen_is_in_the_trail_once_however_often_it_refreshes(node, pers
     assert (listing, numbers.split(", ")[0]) == ("listed cases", str(number(path)))
     assert first[:2] == ("saw case", number(path))
     node.stage(f"{patient_id},,pT4a,pN2,60,2026-03-16\n")
-    newer, _ = case()
+    newer, _ = case(outline=False)
     for _ in range(3):
         client.get("/", headers=LIVE)
         client.get(path, headers=LIVE)

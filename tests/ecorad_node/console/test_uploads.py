@@ -15,7 +15,7 @@ def preview(client, text):
 
 
 def test_a_table_is_previewed_and_then_stored(node, person, case):
-    path, patient_id = case("pT3,pN1b,60")
+    path, patient_id = case("pT3,pN1b,60", outline=False)
     client, before = person("clinician"), node.rows(schema.records)
     rows = f"{patient_id};4a;N1b;60,5;\n<b>007;cT2;;;3\n"
     text = f"Tumour board\n\nPatient ID;T stage;N stage;Age;Ward\n{rows}"
@@ -28,8 +28,7 @@ def test_a_table_is_previewed_and_then_stored(node, person, case):
     assert node.rows(schema.records) == before
     stored = client.upload("/upload/table", text.encode(), confirm=version)
     assert "Stored 2 records" in words(stored)
-    node.settle()
-    assert "T4a N1b" in str(node.reports(patient_id)[-1])
+    assert "T T4a N N1b Age at surgery 60.5" in words(client.get(path))
     assert "<b>007" in words(client.get("/records"))
 
 
