@@ -58,6 +58,7 @@ def notice(patient: Patient, headline: str, why: Sequence[str], issue: Issue | N
         "stage": "",
         "headline": headline,
         "why": list(why),
+        "findings": [],
         "groups": [],
         "estimates": [],
         "hundred": None,
@@ -97,6 +98,7 @@ def result_page(result: Result, model: Model | None, cache: Path | None, issue: 
         return page | {"why": [prediction.reason], "findings": sentences.findings(result)}
     page |= {
         "why": [] if result.provenance.calibrated_for_site else [sentences.NOT_CALIBRATED],
+        "findings": sentences.ct_finding(result),
         "groups": _groups(result.provenance.risk_limits, str(prediction.risk_group)),
         "estimates": list(_estimates(result, prediction.estimate)),
         "hundred": charts.hundred(prediction.estimate).graphic,

@@ -56,7 +56,7 @@ def ct_picture(view: CtView, plane: CtPlane | None = None, text_px: int = 28) ->
     squares = clusters > 0
     rgb[squares] = 0.8 * colours[clusters[squares].astype(int) - 1] + 0.2 * rgb[squares]
     edges, _ = cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
-    for colour, thickness in (((0, 0, 0), 4), (OUTLINE, 2)):
+    for colour, thickness in (((0, 0, 0), text_px // 4), (OUTLINE, text_px // 9)):
         cv2.polylines(rgb, edges, True, colour, thickness, cv2.LINE_AA)
 
     image = Image.fromarray(rgb)

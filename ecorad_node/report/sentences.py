@@ -62,8 +62,12 @@ def label(result: Result) -> str:
 
 def findings(result: Result) -> list[str]:
     """What the images show."""
+    return [*ct_finding(result), *map(index, result.slides)]
+
+
+def ct_finding(result: Result) -> list[str]:
     placed = result.prediction.signature
-    return [*([signature(placed)] if placed else ct_left_out(result)), *map(index, result.slides)]
+    return [signature(placed)] if placed else ct_left_out(result)
 
 
 def signature(placed: SignatureScore) -> str:

@@ -13,7 +13,7 @@
   ..for (row, each) in it.estimates.enumerate() {
     let style = if row == 0 { (size: 24pt, fill: bright) } else { (:) }
     ([#text(weight: if row == 0 { 700 } else { 400 }, each.name) #text(12pt, fill: dim, each.basis)],)
-    each.horizons.map(at => [#text(weight: 700, ..style, at.value) #text(13pt, fill: dim)[(#at.limits)]])
+    each.horizons.map(at => [#text(weight: 700, ..style, at.value) #box(text(13pt, fill: dim)[(#at.limits)])])
   },
 )
 
@@ -40,7 +40,7 @@
   fitted(15pt, {
     block(above: 0mm, below: 4mm, inset: (top: 2mm))[#text(32pt, strong(it.headline)) #h(1fr) #text(1.2em, it.stage)]
     if it.estimates != () { estimates }
-    for line in it.why + it.at("findings", default: ()) { par(line) }
+    for line in it.why + it.findings { par(line) }
     for part in it.remarks.filter(each => each.title == "Assumed") {
       par(text(0.8em, fill: dim)[Assumed: #part.lines.join(" ")])
     }
