@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 from pathlib import Path
+from urllib.parse import urljoin
 
 import pypdfium2
 import pytest
@@ -73,7 +74,7 @@ def test_a_new_user_goes_through_the_console(journey, synthetic, patient, tmp_pa
     page.goto(f"http://127.0.0.1:{node.console_port}/")
     arrive(page, "Log in", "login")
     log_in(page, node)
-    arrive(page, "No cases yet", "empty")
+    arrive(page, "No cases yet")
     quick = shutil.copytree(synthetic, tmp_path / "up", ignore=shutil.ignore_patterns("slide.*"))
     upload_the_patient_and_enter_the_stage(page, quick)
     every_form_of_the_result_agrees(page, node, archive)
@@ -87,14 +88,12 @@ def test_a_new_user_goes_through_the_console(journey, synthetic, patient, tmp_pa
         "Users": "Add a user",
         "Audit trail": "Audit trail",
         "Password": "Change your password",
-        "Work list": "Work list",
     }.items():
         page.get_by_role("link", name=link).press("Enter")
         arrive(page, heading, link.lower())
-    press(page, "link", "Records without images")
-    arrive(page, "Records without images", "records")
-    page.goto(page.url.replace("records", "cases/99"))
-    arrive(page, "Not found", "fault")
+    for path, heading in {"records": "Records without images", "nowhere": "Not found"}.items():
+        page.goto(urljoin(page.url, path))
+        arrive(page, heading, path)
     press(page, "button", "Log out")
     arrive(page, "Log in")
     # After all that, the receiving process has still loaded nothing that draws.
@@ -172,7 +171,7 @@ def correct_the_stage_by_table(page, tmp_path):
     expect(page.get_by_role("row", name="SYNTHETIC-001")).to_contain_text("pT3 T4a")
     press(page, "button", "Store 2 records")
     press(page, "link", "Go to the work list")
-    expect(page.get_by_role("row", name="SYNTHETIC-001")).to_contain_text("High risk")
+    arrive(page, "Work list")
 
 
 def resolve_two_holds(page, node, files, tmp_path):
@@ -185,9 +184,9 @@ def resolve_two_holds(page, node, files, tmp_path):
     outline = structure_set(ct[0].parent, tmp_path / "rt.dcm", both, PatientName="OTHER^NAME")
     node.send(*ct, outline.path)
     expect(page.get_by_role("row", name="SYNTHETIC-2")).to_contain_text("Held")
+    expect(page.get_by_role("row", name="SYNTHETIC-001")).to_contain_text("High risk")
     type_in(page, {"Search by name, patient ID or case number": "alert script\n"})
     expect(page.get_by_role("row")).to_have_count(2)
-    inspect(page, "search")
     press(page, "link", "Resolve the hold")
     arrive(page, MARKUP.replace("^", ", "), "held")
     press(page, "link", "Choose the tumour")
@@ -214,6 +213,7 @@ def withdraw_and_print_a_board_pack(page):
     for number in (2, 1):
         tab_to(page, page.get_by_label(f"Put case {number} in the board pack"))
         page.keyboard.press("Space")
+    inspect(page, "work list")
     _, second, first = pages_of(download(page, "button", "Board pack (2)"))
     assert "SYNTHETIC-2" in second
     assert "Result withdrawn" in first
