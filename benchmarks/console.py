@@ -22,7 +22,7 @@ from ecorad_node.clinical import read_clinical
 from ecorad_node.demo.run import HOST, free_port, write_patient
 from ecorad_node.models import Scoring
 from ecorad_node.pipeline import Case, assess
-from ecorad_node.settings import Settings
+from ecorad_node.settings import load_settings
 from ecorad_node.store.folder import open_folder
 from ecorad_node.store.schema import cases, reports
 
@@ -42,7 +42,7 @@ def _prepare(data: Path, patient: Path) -> None:
     fill(data, CASES)
     images = list(find_instances(write_patient(patient)[:-1]))
     (record,) = read_clinical(patient / "clinical.csv")
-    result = assess(Case(images, record, final=True), Scoring(Settings())).result
+    result = assess(Case(images, record, final=True), Scoring(load_settings())).result
     assert result
     whole = json.loads(result.to_json())
     brief = {name: whole[name] for name in ("patient", "prediction")} | {"size": "x" * 3000}
