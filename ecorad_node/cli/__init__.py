@@ -12,6 +12,7 @@ import typer
 from ecorad_node import __version__
 from ecorad_node.cli import (
     access,
+    board,
     cases,
     cohort,
     ct,
@@ -21,6 +22,7 @@ from ecorad_node.cli import (
     research,
     score,
     slide,
+    users,
 )
 from ecorad_node.cli.output import REFUSED, complain
 
@@ -41,6 +43,7 @@ cohorts.command()(outcomes.export)
 app.add_typer(cohorts, name="cohort", help="Turn folders of images into a table of features.")
 app.add_typer(outcomes.outcomes, name="outcomes")
 app.add_typer(access.tokens, name="token")
+app.add_typer(users.users, name="user")
 for command in (
     node.serve,
     node.worker,
@@ -57,6 +60,8 @@ for command in (
     cases.rescore,
     cases.erase,
     cases.audit,
+    board.board,
+    board.nomogram,
     score.analyze,
     score.predict,
     ct.ct,

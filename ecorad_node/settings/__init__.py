@@ -6,7 +6,14 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import parse_qs, urlsplit
 
-from pydantic import AfterValidator, BaseModel, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    Field,
+    IPvAnyAddress,
+    ValidationError,
+    model_validator,
+)
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 
 from dicom_io.network.peers import AE_TITLE, Peer
@@ -35,6 +42,7 @@ Host = Annotated[str, AfterValidator(_host)]
 Port = Annotated[int, Field(ge=1, le=65535)]
 Days = Annotated[float, Field(gt=0)]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][\w.-]{0,31}$")]
+Paper = Literal["A4", "Letter"]
 Route = frozenset[tuple[str, Output]]
 
 
@@ -56,6 +64,12 @@ class Settings(BaseSettings):
     console_tls: bool = False
     watch: Path | None = None
 
+    console_names: tuple[str, ...] = ()
+    session_idle_s: float = Field(1800, ge=120, le=DAY_S)
+    sign_on_proxies: tuple[IPvAnyAddress, ...] = ()
+    sign_on_header: str = Field("X-Forwarded-User", pattern=r"^[A-Za-z0-9-]+$")
+    sign_on_role: Literal["viewer", "clinician"] | None = None
+
     peers: dict[Name, Remote] = {}
     send_to: SendTo = {}
     fetch_from: tuple[str, ...] = ()
@@ -65,6 +79,7 @@ class Settings(BaseSettings):
     model: Path | None = None
     slide_reference: Path | None = None
     report_class: Literal["comprehensive-3d", "enhanced"] = "comprehensive-3d"
+    paper: Paper = "A4"
     intermediate_risk_from: float = RiskLimits.intermediate
     high_risk_from: float = RiskLimits.high
 
@@ -85,6 +100,11 @@ class Settings(BaseSettings):
     @property
     def risk_limits(self) -> RiskLimits:
         return RiskLimits(self.intermediate_risk_from, self.high_risk_from)
+
+    @property
+    def console_url(self) -> str:
+        host = f"[{self.console_host}]" if ":" in self.console_host else self.console_host
+        return f"http{'s' * self.console_tls}://{host}:{self.console_port}/"
 
     @property
     def destinations(self) -> dict[str, Remote]:
