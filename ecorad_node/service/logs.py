@@ -45,6 +45,6 @@ def configure_logging(log_format: str | None = None) -> None:
     logging.raiseExceptions = False  # the log's own disk may be full
     logging.getLogger("ecorad_node").setLevel(logging.INFO)
     # These quote the values that they dislike, and a value can be a name.
-    for library in ("dicomweb_client", "highdicom", "pydicom", "pynetdicom", "urllib3", "wsidicom"):
+    for library in ("highdicom", "pydicom", "pynetdicom", "wsidicom"):
         logging.getLogger(library).setLevel(logging.CRITICAL + 1)
     warnings.simplefilter("ignore")
