@@ -121,22 +121,25 @@ def receive_s(receiver: Receiver, folders: list[Path], *options: str) -> float:
     return taken
 
 
-def ct(data: Path, scratch: Path, images: int, rounds: int) -> None:
+def ct(data: Path, scratch: Path, loads: dict[int, int], rounds: int) -> None:
+    """`loads` has the images in a round, by the number of senders."""
     with node(scratch / "node") as ours, orthanc(scratch / "orthanc") as theirs:
         warm_up = [write_series(data, scratch / "warm-up", 8)]
         for receiver in (ours, theirs):
             receive_s(receiver, warm_up)
-        for senders in (1, 8):
+        for senders, images in loads.items():
             rates: dict[Receiver, list[float]] = {ours: [], theirs: []}
-            before_s = {receiver: processor_s(receiver.pid) for receiver in rates}
+            used_s = dict.fromkeys(rates, 0.0)
             for turn in range(rounds):
                 # Nothing is deleted until the end, since that keeps the disk busy for a while.
                 names = [scratch / f"sent-{senders}-{turn}-{x}" for x in range(senders)]
                 folders = [write_series(data, name, images // senders) for name in names]
                 for receiver in (theirs, ours) if turn % 2 else (ours, theirs):
+                    used_s[receiver] -= processor_s(receiver.pid)
                     rates[receiver].append(images / receive_s(receiver, folders))
+                    used_s[receiver] += processor_s(receiver.pid)
             ratios = [a / b for a, b in zip(rates[ours], rates[theirs], strict=True)]
-            used_ms = [1000 * (processor_s(x.pid) - before_s[x]) / (images * rounds) for x in rates]
+            used_ms = [1000 * used_s[x] / (images * rounds) for x in rates]
             print(
                 f"{senders} sending, images a second: node {spread(rates[ours], 0)}, "
                 f"Orthanc {spread(rates[theirs], 0)}, ratio {spread(ratios, 1)}. "
@@ -201,10 +204,10 @@ def main() -> None:
         print(f"{part}:")
         with tempfile.TemporaryDirectory() as scratch:
             if part == "ct":
-                ct(options.data, Path(scratch), 800, options.rounds)
+                ct(options.data, Path(scratch), {1: 800, 8: 800}, options.rounds)
             elif part == "nagle":
                 del os.environ["TCP_NODELAY"]
-                ct(options.data, Path(scratch), 80, options.rounds)
+                ct(options.data, Path(scratch), {1: 120, 8: 640}, options.rounds)
             elif part == "slide":
                 slide(options.data, Path(scratch))
             else:
