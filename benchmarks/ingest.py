@@ -42,6 +42,7 @@ class Receiver:
 
     title: str
     port: int
+    http_port: int
     pid: int
     indexed: Callable[[], int]
 
@@ -65,11 +66,12 @@ def started(command: list[object], port: int, **environment: str) -> Iterator[in
 
 
 @contextmanager
-def node(data: Path) -> Iterator[Receiver]:
-    """No case is looked at within the run, or that work would slow Orthanc's turn."""
+def node(data: Path, **settings: str) -> Iterator[Receiver]:
+    """By default no case is looked at within the run, or that would slow Orthanc's turn."""
     port, console = free_port(), free_port()
     command = [*ECORAD, "serve", "--data", data, "--port", port, "--console-port", console]
-    with started(command, console, ECORAD_QUIET_S="3600") as pid, open_folder(data) as folder:
+    settings = {"ECORAD_QUIET_S": "3600"} | settings
+    with started(command, console, **settings) as pid, open_folder(data) as folder:
 
         def indexed() -> int:
             while any(folder.inbox.iterdir()):
@@ -77,7 +79,7 @@ def node(data: Path) -> Iterator[Receiver]:
             with folder.reading() as db:
                 return db.execute(select(func.count()).select_from(instances)).scalar_one()
 
-        yield Receiver("ECORAD", port, pid, indexed)
+        yield Receiver("ECORAD", port, console, pid, indexed)
 
 
 @contextmanager
@@ -91,7 +93,7 @@ def orthanc(folder: Path) -> Iterator[Receiver]:
         httpx.Client(base_url=f"http://{HOST}:{http}", trust_env=False) as client,
     ):
         yield Receiver(
-            "ORTHANC", port, pid, lambda: client.get("/statistics").json()["CountInstances"]
+            "ORTHANC", port, http, pid, lambda: client.get("/statistics").json()["CountInstances"]
         )
 
 
