@@ -2,9 +2,9 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Annotated, Any
+from typing import Annotated, Any, Protocol
 
 import typer
 
@@ -30,9 +30,13 @@ def print_json(content: Any) -> None:
     typer.echo(json.dumps(content, indent=2, allow_nan=False))
 
 
+class Advance(Protocol):
+    def __call__(self, done: int, total: int, /, title: str | None = None) -> None: ...
+
+
 @contextmanager
-def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
-    """Yield the function to call with how many are done, and of how many."""
+def progress_bar(title: str) -> Iterator[Advance]:
+    """Yield the function to call with how many are done, of how many, and any new title."""
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
@@ -44,4 +48,6 @@ def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
         *columns, console=terminal, transient=True, disable=not terminal.is_terminal
     ) as bar:
         task = bar.add_task(title, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+        yield lambda done, total, title=None: bar.update(
+            task, completed=done, total=total, description=title
+        )

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 from typer import Argument, Option
 
-from ecorad_node.cli.output import AsJson, print_json, say
+from ecorad_node.cli.output import AsJson, print_json, progress_bar, say
 from ecorad_node.errors import NodeError
 
 if TYPE_CHECKING:
@@ -62,9 +62,6 @@ def slide(
     as_json: AsJson = False,
 ) -> None:
     """Measure the tissue, the Morisita-Horn index, phenotypes and nuclear diversity of slides."""
-    from rich.console import Console
-    from rich.progress import Progress
-
     import pathology
     from ecorad_node.slides.inputs import check_together
     from ecorad_node.slides.run import Exports, Job, check_writable, measure
@@ -88,12 +85,10 @@ def slide(
     )
     if job.reference.densities and detector != "network":
         raise NodeError(f"{reference}: its densities are the network's, not this detector's.")
-    terminal = Console(stderr=True)
-    with Progress(console=terminal, transient=True, disable=not terminal.is_terminal) as bar:
-        task = bar.add_task("Opening", total=None)
+    with progress_bar("Opening") as advance:
 
         def show(step: str, done: int, total: int) -> None:
-            bar.update(task, description=step, completed=done, total=total)
+            advance(done, total, step)
 
         inputs = zip(paths, stains, _for_each(paths, outline, "--outline"), strict=True)
         measured = [measure(*each, job, show) for each in inputs]
