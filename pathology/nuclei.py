@@ -4,7 +4,6 @@ import hashlib
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cache
-from itertools import product
 from pathlib import Path
 
 import cv2
@@ -129,10 +128,10 @@ def providers() -> list[str]:
 def _unfolded(folded: Plane) -> Plane:
     """Spread each four channels over 2 × 2 pixels, which ONNX Runtime is slow to do."""
     channels, height, width = folded.shape
-    planes = np.empty((channels // 4, 2 * height, 2 * width), np.float32)
-    for index, (y, x) in enumerate(product((0, 1), repeat=2)):
-        planes[:, y::2, x::2] = folded[index::4]
-    return planes
+    planes = np.empty((channels // 4, height, 2, width, 2), np.float32)
+    for index, (left, right) in enumerate(folded.reshape(-1, 2, height, width)):
+        cv2.merge([left, right], planes[index // 2, :, index % 2])
+    return planes.reshape(-1, 2 * height, 2 * width)
 
 
 class Network:
