@@ -24,6 +24,12 @@ def test_f_scores_on_a_case_worked_by_hand():
     assert scores["spindle"] == 0
 
 
+def test_pooled_dice_weighs_a_tile_by_its_nuclei():
+    one, two = tile_of([(10, 10)], [0]), tile_of([(10, 10), (30, 30)], [0, 0])
+    found = score.dice([one, two], [one.ids > 0, one.ids > 0])
+    assert found == pytest.approx({"pooled": 4 / 5, "mean": (1 + 2 / 3) / 2})
+
+
 def test_positive_cells_are_paired_one_to_one():
     true = np.array([(0.0, 0), (5, 0), (20, 0)])
     assert transfer.pair_count(true, np.array([(2.6, 0), (8.9, 0), (24.1, 0)])) == 2
@@ -61,9 +67,7 @@ def test_the_shipped_network_keeps_its_scores_on_the_consep_test_set(data):
     # A little under the card's figures, since one changed centre can re-pair a whole tile.
     floors = {"detection": 0.755, "epithelial": 0.66, "inflammatory": 0.625, "spindle": 0.55}
     assert {name: scores[name] for name, floor in floors.items() if scores[name] < floor} == {}
-    assert (
-        np.mean([score.dice(*pair, Reading()) for pair in zip(labelled, maps, strict=True)]) > 0.81
-    )
+    assert score.dice(labelled, [score.foreground(each, Reading()) for each in maps])["mean"] > 0.81
 
 
 def test_the_shipped_network_keeps_its_scores_on_other_sources(data):

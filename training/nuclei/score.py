@@ -16,6 +16,7 @@ from scipy.spatial.distance import cdist
 
 from pathology.morisita import horn_index
 from pathology.nuclei import NETWORK, Kind, Maps, Network, Nuclei, Reading
+from pathology.slide import Mask
 from training.nuclei import tiles
 
 PAIRING_UM = 3.0  # 12 pixels at 40×
@@ -82,28 +83,29 @@ def index_error(labelled: list[tiles.Tile], found: list[Nuclei]) -> float:
     return index([f.kind for _, f in pairs]) - index([t.kinds for t, _ in pairs])
 
 
-def dice(tile: tiles.Tile, maps: Maps, reading: Reading) -> float:
-    """Of the foreground, once its logits are enlarged to the labels' resolution."""
-    return _overlap(cv2.resize(maps.foreground, None, fx=2, fy=2) > reading.foreground_logit, tile)
+def foreground(maps: Maps, reading: Reading) -> Mask:
+    """Once its logits are enlarged to the labels' resolution."""
+    return cv2.resize(maps.foreground, None, fx=2, fy=2) > reading.foreground_logit
 
 
-def outline_dice(tile: tiles.Tile, maps: Maps, reading: Reading) -> float:
-    """Of the pixels that `segment` gives to nuclei, which leaves out foreground with no centre."""
-    return _overlap((maps.segment(reading)[1] > 0).repeat(2, 0).repeat(2, 1), tile)
+def outlined(maps: Maps, reading: Reading) -> Mask:
+    """The pixels that `segment` gives to nuclei, which leaves out foreground with no centre."""
+    return (maps.segment(reading)[1] > 0).repeat(2, 0).repeat(2, 1)
 
 
-def _overlap(found: NDArray[np.bool_], tile: tiles.Tile) -> float:
-    true = tile.ids > 0
-    return float(2 * (found & true).sum() / (found.sum() + true.sum()))
+def dice(labelled: list[tiles.Tile], found: list[Mask]) -> dict[str, float]:
+    """Pooled over the tiles as the F scores are, and as the mean of the tiles' own."""
+    pairs = [(tile.ids > 0, mask) for tile, mask in zip(labelled, found, strict=True)]
+    shared, total = np.array([(2 * (a & b).sum(), a.sum() + b.sum()) for a, b in pairs]).T
+    return {"pooled": shared.sum() / total.sum(), "mean": (shared / total).mean()}
 
 
 def report(labelled: list[tiles.Tile], maps: list[Maps], reading: Reading) -> str:
     found = [each.nuclei(reading) for each in maps]
     scores = f_scores(labelled, found) | {"index error": index_error(labelled, found)}
-    for name, measure in (("Dice", dice), ("outline Dice", outline_dice)):
-        scores[name] = float(
-            np.mean([measure(*pair, reading) for pair in zip(labelled, maps, strict=True)])
-        )
+    for name, mask in (("Dice", foreground), ("outline Dice", outlined)):
+        both = dice(labelled, [mask(each, reading) for each in maps])
+        scores |= {f"{way} {name}": value for way, value in both.items()}
     return ", ".join(f"{name} {value:.3f}" for name, value in scores.items())
 
 
