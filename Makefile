@@ -28,8 +28,9 @@ dcmjs:
 demo: setup
 	$(BIN)/ecorad demo
 
+# Three on two cores, since the tests of servers spend much of their time waiting.
 test: setup
-	$(BIN)/python -m pytest --numprocesses 2
+	$(BIN)/python -m pytest --numprocesses 3 --dist worksteal
 
 lint: setup
 	$(BIN)/ruff check .

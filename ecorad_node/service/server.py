@@ -33,6 +33,7 @@ START_TIMEOUT_S = 600
 
 def serve(data: Path, settings: Settings) -> None:
     """Run until SIGINT or SIGTERM. Whatever is under way then goes on at the next start."""
+    _with_models(settings, None)  # a bad one is refused before the folder is made or migrated
     check_watched(data, settings)
     for remote in (settings.destinations | settings.sources).values():
         connect(remote, settings)  # a missing secret is better found now
@@ -75,15 +76,20 @@ def serve(data: Path, settings: Settings) -> None:
     log.info("Stopped.")
 
 
+def _with_models(settings: Settings, copies: Path | None) -> Settings:
+    """In a child, since checking a model loads all the feature code."""
+    kept = run_isolated(START_TIMEOUT_S, f"{JOBS}:keep_models", settings, copies)
+    if isinstance(kept, str):
+        raise NodeError(kept)
+    return kept
+
+
 def _take_over(folder: Folder, settings: Settings) -> None:
     """Pick up where the last run left off, with today's settings."""
     for unfinished in folder.incoming.iterdir():
         if unfinished.is_file():
             unfinished.unlink()
-    kept = run_isolated(START_TIMEOUT_S, f"{JOBS}:keep_models", settings, folder.models)
-    if isinstance(kept, str):
-        raise NodeError(kept)
-    site.publish(folder, kept)
+    site.publish(folder, _with_models(settings, folder.models))
     with folder.transaction() as db:
         jobs.retry(db)
         audit.note(db, audit.NODE, "started")

@@ -13,8 +13,8 @@ from ecorad_node.cohort.runners import Crash, run_here
 from ecorad_node.demo.cohort import write_cohort
 from ecorad_node.demo.run import free_port
 from ecorad_node.slides.summaries import read_summaries
-from ecorad_node.store import spool
 from ecorad_node.store.folder import open_folder
+from ecorad_node.store.inbox import Inbox
 from nomogram import predict, read_records
 from nomogram.cohort import read_cohort
 from nomogram.recipe import Options, train
@@ -208,7 +208,8 @@ def test_a_draft_sorts_out_a_heap_of_files_and_a_nodes_folder(study, tmp_path):
     with open_folder(node, create=True) as folder:
         for number, file in enumerate(files):
             shutil.copy(file, heap / f"{number};x")
-            spool.keep(folder, read_instance(shutil.copy(file, folder.incoming / "new.dcm")), 0)
+            Inbox(folder).put(read_instance(shutil.copy(file, folder.incoming / "new.dcm")), "PACS")
+        Inbox(folder).file_all(0)
     (heap / "broken.dcm").write_bytes(b"")
     ecorad("clinical", "import", study / "clinical.csv", "--data", node)
     ecorad("set-aside", read_instance(files[-1]).uid, "--data", node)

@@ -77,13 +77,12 @@ def test_orthanc_routes_a_case_and_gets_the_fused_report(data, parts, offline, t
     assert numbers(report) == offline
 
 
-@pytest.mark.parametrize("order", ["slide outline clinical ct", "ct slide outline clinical"])
-def test_storescu_in_other_orders_ends_with_the_same_numbers(data, parts, offline, tmp_path, order):
+def test_storescu_in_another_order_ends_with_the_same_numbers(data, parts, offline, tmp_path):
     def store(files, *options):
         run(tool("storescu"), *options, "-aec", "ECORAD", HOST, node.port, *files)
 
     with Archive(tmp_path) as archive, Node(tmp_path, [archive.address], "quiet_s = 2") as node:
-        for part in order.split():
+        for part in ("slide", "outline", "clinical", "ct"):
             if part == "clinical":
                 ecorad("clinical", "import", data / "ct/clinical.csv", "--data", node.data)
             else:

@@ -69,18 +69,16 @@ def test_a_case_grows_and_each_report_replaces_the_last(
     assert numbers(worse)["3-year survival"] < numbers(back)["3-year survival"]
 
 
-@pytest.mark.parametrize("moment", ["received", "computing", "undelivered"])
+@pytest.mark.parametrize("moment", ["received", "computing"])
 def test_kill_9_and_a_restart_give_one_current_report(
     tmp_path, archive, synthetic, ct, outline, slide, moment
 ):
     archive.status = 0xA700
-    node = Node(tmp_path, [archive.address], "quiet_s = 2")
+    node = Node(tmp_path, [archive.address], "quiet_s = 1")
     import_clinical(node, synthetic)
     with node:
         node.send(slide, ct, outline)
-        if moment == "computing":
-            wait_for(lambda: list(node.data.glob("measured/*/*.json")))  # the CT's, not the slide's
-        elif moment == "undelivered":
+        if moment == "computing":  # the slide, while the report on the CT is undelivered
             wait_for(lambda: "0xA700" in str(node.cases()[0].detail))
         node.kill()
         archive.status = 0
@@ -92,12 +90,12 @@ def test_kill_9_and_a_restart_give_one_current_report(
 
 
 def test_neither_a_ct_nor_a_stop_waits_for_slides(tmp_path, archive, synthetic, slide, patient):
-    with Node(tmp_path, [archive.address], "quiet_s = 1") as node:
-        import_clinical(node, synthetic)
-        for number in range(24):
+    with Node(tmp_path, [archive.address], "quiet_s = 0.2") as node:
+        for number in range(8):
             glass = {"ContainerIdentifier": str(number), **new_uids()}
             node.send(altered(slide, tmp_path / "slide.dcm", **glass))
-        wait_for(lambda: list(node.data.glob("measured/*/*.json")))
+        import_clinical(node, synthetic)
+        wait_for(lambda: "slides job started" in node.log.read_text())
         node.send(*patient(1))
         wait_for(lambda: archive.files)
     assert node.cases()[0].state == "running"

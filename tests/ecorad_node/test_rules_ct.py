@@ -98,7 +98,11 @@ def test_lossy_images_are_not_measured(run_case, ct, outline, tmp_path):
 def test_missing_slices_are_awaited_and_then_given_up(run_case, ct, outline):
     files = [file for file in ct.iterdir() if file.name != "08.dcm"]
     waiting = run_case(*files, outline, final=False)
-    assert (waiting.state, waiting.result, waiting.slices_may_follow) == ("waiting", None, True)
+    assert (waiting.state, waiting.result, waiting.remarks.slices_may_follow) == (
+        "waiting",
+        None,
+        True,
+    )
     assert "lacks slices" in waiting.detail[0]
     final = run_case(*files, outline)
     assert_left_out(final, "gap through the tumour")

@@ -152,4 +152,4 @@ def test_an_empty_outline_or_one_with_no_ct_gives_no_number(run_case, ct, outlin
     for paths, cause in (([outline], "outline.dcm: its CT"), ([ct, empty], "empty.dcm: segment")):
         outcome = run_case(*paths)
         assert outcome.result is None
-        assert cause in outcome.refused[0]
+        assert cause in outcome.remarks.refused[0]
