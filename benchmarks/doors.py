@@ -1,6 +1,6 @@
 """The same jobs through each interface: python -m benchmarks.doors DATA.
 
-The node is set beside `ecorad analyze`, and its intake beside DCMTK's storescp.
+The node is set beside `ecorad analyze`.
 """
 
 import argparse
@@ -52,16 +52,14 @@ def through_the_node(data: Path, scratch: Path) -> None:
         server(dcmtk("storescp"), "+xa", "-od", archive, archive_port),
         server(*ECORAD, *serve, "--send-to", f"ARCHIVE@{HOST}:{archive_port}"),
     ):
-        store = (dcmtk("storescu"), "-R", "-xy", "-aec", "ECORAD", HOST)
-        intake = seconds(partial(output, *store, port, *files), 1)
+        output(dcmtk("storescu"), "-R", "-xy", "-aec", "ECORAD", HOST, port, *files)
         sent = time.perf_counter()
-        while not any(archive.glob("SR*")) and time.perf_counter() - sent < 120:
+        while len(list(archive.glob("SR*"))) < 2 and time.perf_counter() - sent < 120:
             time.sleep(0.02)
         latency = time.perf_counter() - sent
-        assert "Exploratory" in str(dcmread(next(archive.glob("SR*"))))
-        peer = seconds(partial(output, *store, archive_port, *files), 1)
+    # The report on the CT alone comes first.
+    assert any("Exploratory" in str(dcmread(each)) for each in archive.glob("SR*"))
     print(f"analyze: {offline:.1f} s. To the report: {latency:.1f} s ({latency / offline:.1f}×).")
-    print(f"{len(files)} files in: {intake:.1f} s. storescp: {peer:.1f} s ({intake / peer:.1f}×).")
 
 
 def main() -> None:
