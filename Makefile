@@ -10,9 +10,8 @@ setup: .venv/.installed
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed.")'
 	$(PYTHON) -m venv .venv
 	$(PIP) --constraint requirements.lock --editable '.[test,lint]'
-	$(BIN)/python -c 'import ecorad; ecorad.load_kernels()'
-	$(BIN)/python -c 'import nomogram.lasso.path; nomogram.lasso.path.load_kernels()'
-	$(BIN)/python -c 'import pathology.shapes; pathology.shapes.load_kernels()'
+	printf '%s\n' ecorad nomogram.lasso.path pathology.shapes | \
+		xargs -P 3 -I MODULE $(BIN)/python -c 'import MODULE; MODULE.load_kernels()'
 	touch $@
 
 # Its build reads NumPy without declaring it, so it cannot be built in isolation.

@@ -31,7 +31,8 @@ class Graphic:
 def pdf(template: str, content: Mapping[str, Any], paper: Paper) -> bytes:
     """PDF/A-2b."""
     content = {**content, "paper": PAPERS[paper]}
-    return _compile(template, content, format="pdf", pdf_standards="a-2b")
+    # Orthanc takes a last byte that is no line end for DICOM's padding, and drops it.
+    return _compile(template, content, format="pdf", pdf_standards="a-2b").rstrip() + b"\n"
 
 
 def raster(template: str, content: Mapping[str, Any]) -> NDArray[np.uint8]:

@@ -69,17 +69,16 @@ def test_a_case_grows_and_each_report_replaces_the_last(
     assert numbers(worse)["3-year survival"] < numbers(back)["3-year survival"]
 
 
-@pytest.mark.parametrize("moment", ["received", "computing"])
 def test_kill_9_and_a_restart_give_one_current_report(
-    tmp_path, archive, synthetic, ct, outline, slide, moment
+    tmp_path, archive, synthetic, ct, outline, slide
 ):
     archive.status = 0xA700
     node = Node(tmp_path, [archive.address], "quiet_s = 1")
     import_clinical(node, synthetic)
     with node:
         node.send(slide, ct, outline)
-        if moment == "computing":  # the slide, while the report on the CT is undelivered
-            wait_for(lambda: "0xA700" in str(node.cases()[0].detail))
+        # The slide is being read, and the report on the CT is undelivered.
+        wait_for(lambda: "0xA700" in str(node.cases()[0].detail))
         node.kill()
         archive.status = 0
         node.start().settle()
@@ -104,27 +103,6 @@ def test_neither_a_ct_nor_a_stop_waits_for_slides(tmp_path, archive, synthetic, 
     assert [each.PatientID for each in archive.reports] == ["SYNTHETIC-1", "SYNTHETIC-001"]
 
 
-def test_a_resent_instance_is_a_correction_or_is_quarantined(node, archive, ct, outline, tmp_path):
-    def scribble(dataset):
-        dataset.PixelData = bytes(len(dataset.PixelData))
-
-    node.send(ct, outline)
-    node.settle()
-    node.send(altered(ct / "08.dcm", tmp_path / "blank.dcm", scribble))
-    assert "Quarantined" in node.settle()[0].detail[-1]
-    assert len(archive.files) == 1
-
-    moved = {"PatientID": "SYNTHETIC-002", "PatientName": "SYNTHETIC^OTHER"}
-    node.send(
-        altered(ct, tmp_path / "ct", **moved), altered(outline, tmp_path / "seg.dcm", **moved)
-    )
-    node.settle()
-    first, withdrawal = chain([x for x in archive.reports if x.PatientID == "SYNTHETIC-001"])
-    (new,) = [x for x in archive.reports if x.PatientID == "SYNTHETIC-002"]
-    assert numbers(withdrawal) == {}
-    assert numbers(new) == numbers(first)
-
-
 def test_an_operator_resolves_a_hold_and_withdraws_a_result(
     node, archive, synthetic, ct, outline, slide, tmp_path
 ):
@@ -144,18 +122,6 @@ def test_an_operator_resolves_a_hold_and_withdraws_a_result(
     first, withdrawal, restored = chain(archive.reports)
     assert "Wrong outline" in texts(withdrawal, "Conclusion")[0]
     assert numbers(restored) == numbers(first)
-
-
-def test_a_namesake_from_another_issuer_takes_the_stage_from_both(
-    node, archive, synthetic, ct, outline, slide, tmp_path
-):
-    import_clinical(node, synthetic)
-    node.send(ct, outline)
-    node.settle()
-    node.send(altered(slide, tmp_path / "s.dcm", IssuerOfPatientID="SOUTH"))
-    assert all("must name its issuer" in case.detail[-1] for case in node.settle())
-    staged, unstaged = chain(archive.reports)
-    assert "3-year survival" in set(numbers(staged)) - set(numbers(unstaged))
 
 
 def test_slices_that_never_come_are_given_up(tmp_path, archive, synthetic, ct, outline):

@@ -43,6 +43,31 @@ def test_patients_with_one_id_and_two_issuers_never_mix(stepped, patient):
     assert "3-year survival" not in numbers(stepped.reports("007")[0])
 
 
+def test_a_namesake_from_another_issuer_takes_the_stage_from_both(stepped, patient):
+    stepped.stage(clinical_row(1))
+    stepped.receive(*patient(1))
+    stepped.settle()
+    stepped.receive(patient(2, "SYNTHETIC-1", "SOUTH")[0])
+    assert all("must name its issuer" in case.detail[-1] for case in stepped.settle())
+    staged, unstaged = stepped.reports()
+    assert "3-year survival" in set(numbers(staged)) - set(numbers(unstaged))
+
+
+def test_a_resent_instance_is_a_correction_or_is_quarantined(stepped, patient, tmp_path):
+    files = patient(1)
+    stepped.receive(*files)
+    stepped.settle()
+    stepped.receive(altered(files[2], tmp_path / "blank.dcm", PixelData=bytes(3200)))
+    assert "Quarantined" in stepped.settle()[0].detail[-1]
+    assert len(stepped.reports()) == 1
+
+    stepped.receive(*patient(1, "SYNTHETIC-2", PatientName="SYNTHETIC^OTHER"))
+    stepped.settle()
+    (first, withdrawal), (new,) = stepped.reports("SYNTHETIC-1"), stepped.reports("SYNTHETIC-2")
+    assert numbers(withdrawal) == {}
+    assert numbers(new) == numbers(first)
+
+
 def test_the_report_on_a_ct_goes_ahead_of_its_slides(stepped, ct, outline, slide, tmp_path):
     stepped.stage(STAGE.format("pT3"))
     stepped.receive(slide, ct, outline)

@@ -16,7 +16,7 @@ from pydicom import dcmread
 from shapely import Polygon
 
 import ecorad
-from dicom_io.displays import pdf_of
+from dicom_io.displays import Companion, encapsulated_pdf, pdf_of
 from dicom_io.outlines import read_segments
 from dicom_io.tumour import place_segment
 from ecorad_node.analyze import analyze
@@ -278,10 +278,16 @@ def test_every_document_conforms_and_orthanc_stores_and_shows_it(analysed, ct, t
     images, (wrapped, plain) = [*files["summary"], *files["subregions"]], files["pdf"]
     conforms(wrapped, "EncapsulatedPDF")
     with orthanc(tmp_path) as pacs:
-        (document,) = pacs.load(wrapped)
-        assert (
-            pacs.http.get(f"/instances/{document}/pdf").content.rstrip(b"\0") == plain.read_bytes()
-        )
+        pdf, companion = plain.read_bytes(), Companion(dcmread(files["sr"][0]), "1.2", 1, "")
+        odd_and_even = pdf, pdf.replace(b"%%EOF", b"\n%%EOF")
+        for number, content in enumerate(odd_and_even):
+            (tmp_path / "x.dcm").write_bytes(
+                encapsulated_pdf(companion, f"1.2.{number}", "", content)
+            )
+            for path, expected in ((tmp_path / "x.dcm", content), (wrapped, pdf)):
+                (document,) = pacs.load(path)
+                shown = pacs.http.get(f"/instances/{document}/pdf").content
+                assert (len(shown), hash(shown)) == (len(expected), hash(expected))
         for path, stored in zip(images, pacs.load(*images), strict=True):
             conforms(path, "SCImage")
             shown = np.array(

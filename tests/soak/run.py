@@ -47,9 +47,9 @@ def _write_cases(folder, count):
 
 
 @contextmanager
-def _small_disk(path):
+def _small_disk(path, mib):
     path.mkdir()
-    run("mount", "-t", "tmpfs", "-o", "size=512m,mode=700", "soak", path)
+    run("mount", "-t", "tmpfs", "-o", f"size={mib}m,mode=700", "soak", path)
     try:
         yield
     finally:
@@ -99,7 +99,7 @@ def soak(folder, count, kills, seed, url):
     ballast = node.data / "ballast"
 
     with ExitStack() as stack:
-        stack.enter_context(_small_disk(node.data))
+        stack.enter_context(_small_disk(node.data, 400 + 16 * count))
         stack.callback(lambda: archive.__exit__())
         archive.__enter__()
         for each in everyone:
