@@ -278,7 +278,8 @@ def test_every_document_conforms_and_orthanc_stores_and_shows_it(analysed, ct, t
     images, (wrapped, plain) = [*files["summary"], *files["subregions"]], files["pdf"]
     conforms(wrapped, "EncapsulatedPDF")
     with orthanc(tmp_path) as pacs:
-        pdf, companion = plain.read_bytes(), Companion(dcmread(files["sr"][0]), "1.2", 1, "")
+        pdf = plain.read_bytes()
+        companion = Companion(dcmread(files["sr"][0]), dcmread(wrapped).SeriesInstanceUID, 1, "")
         odd_and_even = pdf, pdf.replace(b"%%EOF", b"\n%%EOF")
         for number, content in enumerate(odd_and_even):
             (tmp_path / "x.dcm").write_bytes(
