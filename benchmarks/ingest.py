@@ -10,14 +10,13 @@ import argparse
 import json
 import os
 import re
-import socket
 import statistics
 import struct
 import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import cycle, islice
 from pathlib import Path
@@ -29,7 +28,7 @@ from sqlalchemy import func, select
 
 from benchmarks.doors import dcmtk
 from benchmarks.timing import ECORAD
-from ecorad_node.demo.run import HOST, free_port
+from ecorad_node.demo.run import HOST, free_port, listening
 from ecorad_node.store.folder import open_folder
 from ecorad_node.store.schema import instances
 
@@ -52,17 +51,8 @@ def started(command: list[object], port: int, **environment: str) -> Iterator[in
     process = subprocess.Popen(
         [str(part) for part in command], stderr=subprocess.DEVNULL, env=os.environ | environment
     )
-    try:
-        while process.poll() is None:
-            with suppress(ConnectionRefusedError), socket.create_connection((HOST, port)):
-                break
-            time.sleep(0.1)
-        else:
-            raise SystemExit(f"{command[0]} did not start.")
+    with listening(process, port, SystemExit(f"{command[0]} did not start.")):
         yield process.pid
-    finally:
-        process.terminate()
-        process.wait()
 
 
 @contextmanager

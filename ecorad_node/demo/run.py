@@ -100,23 +100,32 @@ def _fused_report(received: Queue[Path], log: Path) -> tuple[Path, Dataset]:
 
 
 @contextmanager
-def _node(data: tuple[str, str], archive: Peer, log: Path) -> Iterator[Peer]:
-    port = free_port()
-    ports = ("--port", str(port), "--console-port", str(free_port()))
-    with log.open("w") as output:
-        command = [*COMMAND, "serve", *data, *ports, "--send-to", str(archive)]
-        process = subprocess.Popen(command, stdout=output, stderr=output)
+def listening(
+    process: subprocess.Popen[bytes], port: int, failure: BaseException
+) -> Iterator[None]:
+    """Wait until a server takes connections, and stop it when the block ends."""
     try:
         while process.poll() is None:
             with suppress(ConnectionRefusedError), socket.create_connection((HOST, port)):
                 break
             time.sleep(0.1)
         else:
-            raise RuntimeError(f"The node did not start. See {log}.")
-        yield Peer("ECORAD", HOST, port)
+            raise failure
+        yield
     finally:
         process.terminate()
         process.wait()
+
+
+@contextmanager
+def _node(data: tuple[str, str], archive: Peer, log: Path) -> Iterator[Peer]:
+    port = free_port()
+    ports = ("--port", str(port), "--console-port", str(free_port()))
+    with log.open("w") as output:
+        command = [*COMMAND, "serve", *data, *ports, "--send-to", str(archive)]
+        process = subprocess.Popen(command, stdout=output, stderr=output)
+    with listening(process, port, RuntimeError(f"The node did not start. See {log}.")):
+        yield Peer("ECORAD", HOST, port)
 
 
 def _lines(parent: Dataset, depth: int) -> Iterator[str]:

@@ -14,15 +14,10 @@ from pathlib import Path
 import httpx
 
 from dicom_io.network.peers import Peer
+from ecorad_node.demo.run import HOST, free_port
 from tests.support.tools import absent, tool, wait_for
 
-HOST = "127.0.0.1"
 DICOMWEB_PLUGIN = Path("/usr/share/orthanc/plugins/libOrthancDicomWeb.so")
-
-
-def free_port():
-    with socket.create_server((HOST, 0)) as probe:
-        return probe.getsockname()[1]
 
 
 @contextmanager
