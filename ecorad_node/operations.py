@@ -33,16 +33,6 @@ def save_record(db: Connection, actor: str, record: Record) -> None:
         audit.note(db, actor, "changed record", patient_id=record.patient_id)
 
 
-def amend_record(folder: Folder, actor: str, patient_id: str, issuer: str, **fields: Any) -> Record:
-    """Change some fields of the record with exactly this id and issuer, or begin one."""
-    check_storable("The record", patient_id, issuer)
-    with folder.transaction() as db:
-        known = [each for each in records.with_id(db, patient_id) if each.issuer == issuer]
-        record = replace(known[0] if known else Record(patient_id, issuer), **fields)
-        save_record(db, actor, record)
-    return record
-
-
 def find_case(folder: Folder, patient_id: str, issuer: str | None) -> int:
     with folder.reading() as db:
         return cases.find(db, patient_id, issuer)

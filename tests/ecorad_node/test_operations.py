@@ -11,7 +11,7 @@ from ecorad_node.errors import NodeError
 from ecorad_node.store import audit, jobs, overview, schema
 from ecorad_node.store.inbox import Inbox
 from ecorad_node.store.schema import Lane
-from nomogram import load_model
+from nomogram import Record, load_model
 from tests.support.dicom import altered, box, new_uids, numbers, structure_set, texts
 from tests.support.patients import clinical_row
 from tests.support.stepped import on_both_databases
@@ -182,7 +182,7 @@ def test_an_id_that_no_database_can_index_is_refused(stepped, patient, patient_i
     with pytest.raises(ValueError, match="not text of up to"):
         stepped.receive(patient(1, patient_id)[0])
     with pytest.raises(NodeError, match="not text of up to"):
-        operations.amend_record(stepped.folder, "test", patient_id, "", age=50)
+        operations.save_records(stepped.folder, "test", [Record(patient_id, age=50)])
 
 
 def test_the_audit_trail_says_who_did_what(stepped, patient):

@@ -1,5 +1,6 @@
 import re
 import tarfile
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -59,7 +60,8 @@ def test_a_form_opened_before_a_change_does_not_undo_it(node, person, case):
 def test_the_form_keeps_exactly_what_was_not_touched(node, person, case):
     path, patient_id = case("T3(m),N1,60.123456789", outline=False, IssuerOfPatientID="NORTH")
     odd = {"site": Site.ELSEWHERE, "immune_score": 0.123456789, "exclusion": "Lynch\nsyndrome"}
-    before = operations.amend_record(node.folder, "test", patient_id, "", **odd)
+    before = replace(record(node, patient_id), **odd)
+    operations.save_records(node.folder, "test", [before])
     client, form = person("clinician"), f"{path}/stage"
     page = client.get(form)
     fields = dict(re.findall(r'<input id="(\w+)"[^>]* value="([^"]*)"', page.text))
