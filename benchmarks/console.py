@@ -18,10 +18,11 @@ from benchmarks.ingest import peak_mb, started, write_slide
 from benchmarks.node import fill
 from benchmarks.timing import ECORAD, seconds
 from dicom_io.instances import find_instances
+from ecorad_node.case import Case
 from ecorad_node.clinical import read_clinical
 from ecorad_node.demo.run import HOST, free_port, write_patient
 from ecorad_node.models import Scoring
-from ecorad_node.pipeline import Case, assess
+from ecorad_node.pipeline import assess
 from ecorad_node.settings import load_settings
 from ecorad_node.store.folder import open_folder
 from ecorad_node.store.schema import cases, reports

@@ -7,9 +7,10 @@ from pathlib import Path
 
 from benchmarks.timing import seconds
 from dicom_io.instances import find_instances
+from ecorad_node.case import Case
 from ecorad_node.clinical import read_clinical
 from ecorad_node.models import Scoring
-from ecorad_node.pipeline import Case, assess
+from ecorad_node.pipeline import assess
 from ecorad_node.printout import page, typeset
 from ecorad_node.printout.documents import make_documents
 from ecorad_node.report.chain import next_report

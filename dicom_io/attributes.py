@@ -22,6 +22,10 @@ def items(dataset: Dataset, *path: str) -> list[Dataset]:
     return found
 
 
+def uids(datasets: list[Dataset], keyword: str) -> frozenset[str]:
+    return frozenset(text(each, keyword) for each in datasets) - {""}
+
+
 def meanings(dataset: Dataset, *path: str) -> list[str]:
     return [text(code, "CodeMeaning") for code in items(dataset, *path)]
 

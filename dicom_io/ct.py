@@ -60,7 +60,7 @@ def read_volume(
 
     `points` span the outline, and `drawn_on` are the UIDs of the images that it names.
     """
-    grids = _by_grid(series)
+    grids = slices_by_grid(series)
     if not grids:
         raise IncompleteError(f"{name}: it holds only localizers.")
     grid, slices = max(grids, key=lambda each: (_named(each[1], drawn_on), len(each[1])))
@@ -107,7 +107,7 @@ def _named(slices: list[Slice], uids: Collection[str]) -> int:
     return sum(not each.uids.isdisjoint(uids) for each in slices)
 
 
-def _by_grid(series: Sequence[Instance]) -> list[tuple[Grid, list[Slice]]]:
+def slices_by_grid(series: Sequence[Instance]) -> list[tuple[Grid, list[Slice]]]:
     groups: list[tuple[Grid, list[Slice]]] = []
     for instance in series:
         with reading(instance.name):

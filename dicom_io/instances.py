@@ -40,6 +40,7 @@ class Role(StrEnum):
     CT = "ct"
     OUTLINE = "outline"
     SLIDE = "slide"
+    MEASUREMENT = "measurement"  # no class of file has it: that depends on what a file says
     OTHER = "other"
 
 

@@ -1,22 +1,24 @@
 """Outlines from DICOM Segmentation and RT Structure Set objects."""
 
+import hashlib
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
 from pydicom import Dataset, uid
 
-from dicom_io.attributes import frame_count, frame_group, items, meanings, required, text
+from dicom_io.attributes import frame_count, frame_group, items, meanings, required, text, uids
 from dicom_io.errors import DicomError, reading
 from dicom_io.geometry import SAME_PLANE_MM, Floats, Grid, frame_origin
 from dicom_io.instances import Instance, Role
 from dicom_io.pixels import frame_pixels
-from dicom_io.shapes import Contours, Raster, Shape
+from dicom_io.shapes import Contours, Mask, Raster, Shape
 
 BACKGROUND = "125040"
 MOST_VOXELS = 2**30
+DRAFTED = "voxels as drafted="
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +43,16 @@ class Segment:
     images: frozenset[str]
     written: str
     read_shape: Callable[[], Shape | None]
+    parameters: str = ""
+
+    @property
+    def by_machine(self) -> bool:
+        """A viewer may save an edited draft with its old description, so the voxels decide."""
+        if self.approval == "APPROVED":
+            return False
+        if self.parameters.startswith(DRAFTED) and isinstance(self.shape, Raster):
+            return self.parameters == as_drafted(self.shape.masks)
+        return self.automatic
 
     @cached_property
     def shape(self) -> Shape:
@@ -61,8 +73,10 @@ def read_segments(outline: Instance) -> list[Segment]:
         return _segments(outline)
 
 
-def _uids(datasets: list[Dataset], keyword: str) -> frozenset[str]:
-    return frozenset(text(each, keyword) for each in datasets) - {""}
+def as_drafted(planes: Iterable[Mask]) -> str:
+    """What a draft of ours records of its voxels. No turning or cropping of frames changes it."""
+    areas = sorted(filter(None, (int(each.sum()) for each in planes)))
+    return DRAFTED + hashlib.sha256(repr(areas).encode()).hexdigest()
 
 
 def _written(dataset: Dataset, prefix: str) -> str:
@@ -93,6 +107,7 @@ def _segments(outline: Instance) -> list[Segment]:
     for item in required(dataset, "SegmentSequence"):
         number = int(item.SegmentNumber)
         kind = next(iter(items(item, "SegmentedPropertyTypeCodeSequence")), Dataset())
+        algorithms = items(item, "SegmentationAlgorithmIdentificationSequence")
         own = list(range(frame_count(dataset))) if label_map else frames[number]
         if own and text(kind, "CodeValue") != BACKGROUND:
             found.append(
@@ -107,10 +122,11 @@ def _segments(outline: Instance) -> list[Segment]:
                     automatic=text(item, "SegmentAlgorithmType") == "AUTOMATIC",
                     approval="",
                     frame_of_reference=text(dataset, "FrameOfReferenceUID"),
-                    series=_uids(series, "SeriesInstanceUID"),
-                    images=_uids(sources, "ReferencedSOPInstanceUID"),
+                    series=uids(series, "SeriesInstanceUID"),
+                    images=uids(sources, "ReferencedSOPInstanceUID"),
                     written=_written(dataset, "Content"),
                     read_shape=partial(_raster, dataset, number, own),
+                    parameters="".join(text(each, "AlgorithmParameters") for each in algorithms),
                 )
             )
     return found
@@ -184,8 +200,8 @@ def _structures(outline: Instance) -> list[Segment]:
                     automatic=text(item, "ROIGenerationAlgorithm") == "AUTOMATIC",
                     approval=text(dataset, "ApprovalStatus"),
                     frame_of_reference=text(item, "ReferencedFrameOfReferenceUID"),
-                    series=_uids(series, "SeriesInstanceUID"),
-                    images=_uids(images, "ReferencedSOPInstanceUID"),
+                    series=uids(series, "SeriesInstanceUID"),
+                    images=uids(images, "ReferencedSOPInstanceUID"),
                     written=_written(dataset, "StructureSet"),
                     read_shape=partial(_contours, contours),
                 )

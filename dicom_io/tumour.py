@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from dicom_io.outlines import MOST_VOXELS, Segment
 from dicom_io.shapes import Contours, Mask, Shape
 
 EVEN_WITHIN = 0.1  # of a step
+ANOTHER_FRAME = "it was drawn on another scan (another frame of reference)."
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,39 +53,65 @@ class Tumour:
             {each.instance.uid: each.instance for each in self.slices if each.instance}.values()
         )
 
+    @cached_property
     def hounsfield(self) -> Floats:
-        """Decode these slices, and no others."""
+        """It decodes these slices, and no others."""
         return np.array([each.read() for each in self.slices])
 
 
-def series_of(segment: Segment, ct: Sequence[Instance]) -> list[Instance]:
-    """Return the CT series that a segment was drawn on.
+def tumour_of(grid: Grid, slices: Sequence[Slice], mask: Mask) -> Tumour:
+    """Keep the slices from the mask's first to its last. It must not be empty."""
+    marked = np.flatnonzero(mask.any(axis=(1, 2)))
+    kept = slice(marked[0], marked[-1] + 1)
+    steps = np.diff([each.origin @ grid.normal for each in slices[kept]])
+    step_mm = float(np.median(steps)) if len(steps) else 0.0
+    return Tumour(grid, tuple(slices[kept]), mask[kept], step_mm, _even(steps))
 
-    Phases of one scan share their frame of reference, so that decides only when the outline
+
+def find_series(
+    name: str,
+    images: Collection[str],
+    series_uids: Collection[str],
+    frame_of_reference: str | None,
+    ct: Sequence[Instance],
+) -> list[Instance]:
+    """Return the CT series that the file called `name` refers to.
+
+    Phases of one scan share their frame of reference, so that decides only when the file
     names neither a series nor an image that is there.
     """
     series = defaultdict(list)
     for instance in ct:
         series[instance.series_uid].append(instance)
-    name = segment.outline.name
-    found = [each for each in series.values() if any(x.uid in segment.images for x in each)]
-    found = found or [each for uid, each in series.items() if uid in segment.series]
-    found = found or [each for each in series.values() if _converted_from(each[0], segment.images)]
-    if not found and not segment.series:
-        found = [each for each in series.values() if _frame(each[0]) == segment.frame_of_reference]
+    found = [each for each in series.values() if any(x.uid in images for x in each)]
+    found = found or [each for uid, each in series.items() if uid in series_uids]
+    found = found or [each for each in series.values() if _converted_from(each[0], images)]
+    if not found and not series_uids:
+        found = [each for each in series.values() if _frame(each[0]) == frame_of_reference]
     if not found:
-        wanted = f" (series {', '.join(sorted(segment.series))})" if segment.series else ""
+        wanted = f" (series {', '.join(sorted(series_uids))})" if series_uids else ""
         cause = "it was drawn on another scan; its own CT" if ct else "its CT"
         raise IncompleteError(f"{name}: {cause}{wanted} is missing.")
     if len(found) > 1:
         raise AmbiguousError(f"{name}: it fits {len(found)} CT series, and does not say which.")
-    frames = {_frame(each) for each in found[0]} - {""}
-    if frames and segment.frame_of_reference and frames != {segment.frame_of_reference}:
-        # Some RT writers invent a frame. Their contours still name each slice and lie on it.
-        present = {each.uid for each in found[0]}
-        if not (isinstance(segment.shape, Contours) and segment.images & present):
-            raise DicomError(f"{name}: it was drawn on another scan (another frame of reference).")
     return found[0]
+
+
+def frames_differ(frame_of_reference: str, series: Sequence[Instance]) -> bool:
+    frames = {_frame(each) for each in series} - {""}
+    return bool(frames and frame_of_reference and frames != {frame_of_reference})
+
+
+def series_of(segment: Segment, ct: Sequence[Instance]) -> list[Instance]:
+    """Return the CT series that a segment was drawn on."""
+    name = segment.outline.name
+    series = find_series(name, segment.images, segment.series, segment.frame_of_reference, ct)
+    if frames_differ(segment.frame_of_reference, series):
+        # Some RT writers invent a frame. Their contours still name each slice and lie on it.
+        present = {each.uid for each in series}
+        if not (isinstance(segment.shape, Contours) and segment.images & present):
+            raise DicomError(f"{name}: {ANOTHER_FRAME}")
+    return series
 
 
 def _frame(instance: Instance) -> str:
@@ -126,13 +154,9 @@ def place(shape: Shape, name: str, volume: Volume, drawn_on: Collection[str] = (
     if len(slices) * grid.size[0] * grid.size[1] > MOST_VOXELS // 4:
         raise DicomError(f"{name}: its slices hold more than {MOST_VOXELS // 4} voxels.")
     mask = np.array([shape.draw(grid, each.origin) for each in slices])
-    marked = np.flatnonzero(mask.any(axis=(1, 2)))
-    if not len(marked):
+    if not mask.any():
         raise DicomError(f"{name}: it covers no voxel of {volume.name}.")
-    kept = slice(marked[0], marked[-1] + 1)
-    steps = np.diff(heights[first : last + 1][kept])
-    step_mm = float(np.median(steps)) if len(steps) else 0.0
-    return Tumour(grid, slices[kept], mask[kept], step_mm, _even(steps))
+    return tumour_of(grid, slices, mask)
 
 
 def _even(steps: Floats) -> bool:

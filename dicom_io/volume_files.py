@@ -3,16 +3,20 @@
 import gzip
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dicom_io.ct import Slice, Volume
 from dicom_io.errors import AmbiguousError, DicomError, reading
-from dicom_io.geometry import Floats, Grid
+from dicom_io.geometry import SAME_PLANE_MM, Floats, Grid
 from dicom_io.outlines import MOST_VOXELS
 from dicom_io.shapes import Raster
+from dicom_io.tumour import Tumour
+
+if TYPE_CHECKING:
+    from SimpleITK import Image
 
 SUFFIXES = (".nii", ".nii.gz", ".nrrd", ".nhdr")
 
@@ -41,6 +45,41 @@ def read_mask_file(path: Path, label: int | None = None) -> Raster:
     if not len(marked):
         raise DicomError(f"{path}: the mask is empty.")
     return Raster(grid, origins[marked], tuple(inside[marked]), step_mm)
+
+
+def placed(image: "Image", grid: Grid, origin: Floats, step_mm: float) -> "Image":
+    image.SetOrigin(origin.tolist())
+    image.SetSpacing([*grid.spacing_mm.tolist(), step_mm])
+    image.SetDirection(np.vstack([grid.axes, grid.normal]).T.ravel().tolist())
+    return image
+
+
+def write_mask_file(path: Path, volume: Volume, tumour: Tumour, like: Path | None) -> None:
+    """On the voxels of the whole CT if they form one block, in the order of the file `like`."""
+    import SimpleITK as sitk  # slow to load
+
+    for slices in (volume.slices, tumour.slices):
+        origins = np.array([each.origin for each in slices])
+        span_mm = float((origins[-1] - origins[0]) @ volume.grid.normal)
+        step_mm = span_mm / (len(slices) - 1) if span_mm else tumour.thickness_mm or 1.0
+        straight = origins[0] + np.outer(step_mm * np.arange(len(slices)), volume.grid.normal)
+        if np.abs(origins - straight).max() <= SAME_PLANE_MM:
+            break
+    else:
+        raise DicomError(f"{volume.name}: NIfTI cannot hold its tilted slices. Write a .dcm file.")
+    voxels = np.zeros((len(slices), *tumour.mask.shape[1:]), np.uint8)
+    first = slices.index(tumour.slices[0])
+    voxels[first : first + len(tumour.mask)] = tumour.mask
+    mask = placed(sitk.GetImageFromArray(voxels), volume.grid, origins[0], step_mm)
+    if like:
+        reader = sitk.ImageFileReader()
+        reader.SetFileName(str(like))
+        reader.ReadImageInformation()
+        orienter = sitk.DICOMOrientImageFilter
+        mask = sitk.DICOMOrient(
+            mask, orienter.GetOrientationFromDirectionCosines(reader.GetDirection())
+        )
+    sitk.WriteImage(mask, path)
 
 
 def _read(path: Path) -> tuple[Grid, Floats, float, NDArray[Any]]:

@@ -13,18 +13,21 @@ from typing import Any
 from dicom_io.displays import pdf_of
 from dicom_io.instances import Instance, Role, find_instances, read_instance
 from dicom_io.versions import distinct
+from ecorad_node.case import Case
 from ecorad_node.errors import NodeError
 from ecorad_node.files import move_durably, write_durably
 from ecorad_node.models import Scoring
-from ecorad_node.pipeline import Case, assess
+from ecorad_node.pipeline import assess
 from ecorad_node.printout.documents import Documents, make_documents
 from ecorad_node.report import sentences
 from ecorad_node.report.chain import Current, NewReport, next_report
 from ecorad_node.report.files import file_name, show_same_ct
 from ecorad_node.result import Outcome, State
+from ecorad_node.rules.diameter import with_role
 from ecorad_node.rules.identity import record_for, require_patient_id, unmatched_note
 from ecorad_node.settings import Settings
 from ecorad_node.settings.peers import DOCUMENTS, Output
+from ecorad_node.settings.routing import marks_tumour
 from nomogram import Record
 
 
@@ -41,7 +44,9 @@ def analyze(
     """Yield each patient as they are done. One whose input is refused gets no numbers."""
     scoring = Scoring(settings)
     scoring.check()
-    patients = _by_patient(find_instances(paths))
+    patients = _by_patient(
+        with_role(x, marks_tumour(settings.rules, x)) for x in find_instances(paths)
+    )
     if not patients:
         raise NodeError(f"{', '.join(map(str, paths))}: there is no CT, outline or slide here.")
     namesakes = Counter(patient_id for patient_id, _ in patients)
@@ -60,6 +65,7 @@ def analyze(
             elif rows[patient_id] and not record:
                 note = unmatched_note(rows[patient_id])
                 outcome = replace(outcome, detail=(*outcome.detail, note))
+            outcome = _write_drafts(folder, outcome)
             outcome = _write(folder, outcome, instances, Path(cache), settings)
         yield Analysis(patient_id, folder, outcome)
 
@@ -78,6 +84,16 @@ def _folder(out: Path, patient_id: str, issuer: str) -> Path:
     if issuer or not re.fullmatch(r"[A-Z0-9][A-Z0-9-]{0,63}", patient_id):
         name += "_" + hashlib.sha256(f"{patient_id}\0{issuer}".encode()).hexdigest()[:10]
     return out / name
+
+
+def _write_drafts(folder: Path, outcome: Outcome) -> Outcome:
+    """One that is there stays, since someone may have edited it."""
+    names = [file_name(each.uid, Output.OUTLINE) for each in outcome.drafts]
+    for name, draft in zip(names, outcome.drafts, strict=True):
+        if not (folder / name).exists():
+            write_durably(folder / name, draft.content)
+    asked = (f"Edit the draft {name}, and run this again with it." for name in names)
+    return replace(outcome, detail=(*outcome.detail, *asked))
 
 
 def _write(

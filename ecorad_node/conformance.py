@@ -7,6 +7,7 @@ from pydicom import uid
 
 from dicom_io import limits
 from dicom_io.instances import LABEL_MAP_STORAGE, ROLES
+from dicom_io.lines import REPORTS, STATES
 from dicom_io.network import messages, syntaxes
 from dicom_io.network.listener import REJECTIONS
 from dicom_io.network.tls import OLDEST_VERSION
@@ -26,6 +27,7 @@ CREATED = {
     uid.EnhancedSRStorage: 'the report, with `report_class = "enhanced"`',
     uid.EncapsulatedPDFStorage: "the printout",
     uid.SecondaryCaptureImageStorage: "the summary, and the sub-region series",
+    uid.SegmentationStorage: "a draft outline, or one approved in the console",
 }
 STATUSES = {
     messages.SUCCESS: "The file is whole and synced to disk, or a routing rule discards it",
@@ -62,7 +64,7 @@ WADO-RS. Instances travel as `multipart/related; type="application/dicom"`. It f
 
 Every storage class that pynetdicom knows is accepted, and every private one. These are used:
 
-{_uids("Used as", ROLES.items())}
+{_uids("Used as", [*ROLES.items(), *((x, "measurement") for x in REPORTS + STATES)])}
 
 {fill(f"C-GET asks for those, and for {_names(syntaxes.COMPANIONS)}.", 100)}
 
@@ -108,6 +110,7 @@ def _limits() -> list[tuple[str, str]]:
         ("A deflated instance, once inflated", _size(limits.INFLATED_BYTES)),
         ("An instance that is recoded to be sent", _size(limits.RECODED_BYTES)),
         ("A header, which is all but the pixels", _size(limits.HEADER_BYTES)),
+        ("A file that is searched for a measurement", _size(limits.MEASUREMENT_BYTES)),
         ("Attributes and items in a file", f"{limits.ELEMENTS:,}"),
         ("Attributes at its top level", f"{limits.TOP_ELEMENTS:,}"),
         ("Depth of sequences", str(limits.NESTING)),

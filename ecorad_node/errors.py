@@ -1,5 +1,7 @@
 """The ways in which the node refuses its input."""
 
+from ecorad_node.remarks import Need
+
 
 class NodeError(ValueError):
     """A setting, a folder or a request cannot be used."""
@@ -15,3 +17,7 @@ class DatabaseUnavailableError(NodeError):
 
 class HoldError(NodeError):
     """A case needs a person's decision. The message says which."""
+
+    def __init__(self, message: str, *needs: Need) -> None:
+        super().__init__(message)
+        self.needs = set(needs)

@@ -6,15 +6,22 @@ from pathlib import Path
 
 from dicom_io.errors import DicomError
 from dicom_io.instances import Instance, Role, read_instance
+from ecorad_node.rules.diameter import with_role
 from ecorad_node.service.intake import admit
 from ecorad_node.settings import Settings
-from ecorad_node.settings.routing import Action, Rule, first_rule
+from ecorad_node.settings.routing import Action, Rule, first_rule, marks_tumour
 
-KINDS = {Role.CT: "a CT", Role.OUTLINE: "an outline", Role.SLIDE: "a slide"}
+KINDS = {
+    Role.CT: "a CT",
+    Role.OUTLINE: "an outline",
+    Role.SLIDE: "a slide",
+    Role.MEASUREMENT: "a tumour's measurement",
+}
 
 
 def explain(path: Path, sender: str, settings: Settings) -> Iterator[str]:
     instance = read_instance(path)
+    instance = with_role(instance, marks_tumour(settings.rules, instance, sender))
     yield f"{path}: {KINDS.get(instance.role, 'an object')} from {sender or 'an unnamed sender'}."
     rule = first_rule(settings.rules, instance, sender)
     for tried in settings.rules:

@@ -12,9 +12,9 @@ from ecorad_node.store.folder import Folder
 
 
 def dicom_paths(folder: Folder, report_uid: str, output: Output) -> list[Path]:
-    """The stored files of the Structured Report, or of one of its `DOCUMENTS`."""
+    """The stored files of a Structured Report, of one of its `DOCUMENTS`, or of an outline."""
     with folder.reading() as db:
-        report = outbox.by_uid(db, report_uid)
+        report = outbox.by_uid(db, report_uid, output)
         if output not in DOCUMENTS:
             return [folder.file(report.sha256)]
         return [folder.file(each.file) for each in documents.of(db, report_uid, output)]
@@ -34,10 +34,10 @@ def named_files(
 def render(folder: Folder, report_uid: str, output: Output, settings: Settings) -> bytes:
     """For any output but the `DOCUMENTS`."""
     with folder.reading() as db:
-        report = outbox.by_uid(db, report_uid)
+        report = outbox.by_uid(db, report_uid, output)
         case = cases.get(db, report.case_id)
         earlier = [each.uid for each in outbox.history(db, case.id) if each.id < report.id]
-    if output is Output.SR:
+    if output in (Output.SR, Output.OUTLINE):
         return folder.file(report.sha256).read_bytes()
     if output is Output.FHIR:
         from ecorad_node.fhir.risk import risk_assessment

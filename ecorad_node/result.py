@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 
 from dicom_io.instances import Instance, Patient
 from ecorad_node.remarks import Remarks, State
+from ecorad_node.rules.rulings import Approval
 from nomogram import Estimate, Model, Prediction, Record, RiskLimits
 from pathology import Morisita, Stain
 
@@ -55,6 +56,15 @@ class CtFinding:
     scan_date: date | None
     measurement: CtMeasurement | None
     left_out: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class OutlineRange:
+    """What the outline gives as it is, grown by a pixel and shrunk by one."""
+
+    lowest_signature: float
+    highest_signature: float
+    risk_groups: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -112,6 +122,8 @@ class Result:
     notes: tuple[str, ...]
     provenance: Provenance
     clinical_only: Estimate | None = None
+    outline_range: OutlineRange | None = None
+    approval: Approval | None = None
 
     @staticmethod
     def from_stored(content: Any) -> "Result":
@@ -137,6 +149,15 @@ _RESULT = TypeAdapter(Result)
 
 
 @dataclass(frozen=True)
+class Draft:
+    """A new, unreviewed outline as a DICOM file, and the name of the rule that routes it."""
+
+    uid: str
+    content: bytes = field(repr=False)
+    rule: str | None
+
+
+@dataclass(frozen=True)
 class Outcome:
     """Where a case stands. `detail` says what it waits for, or why it is held."""
 
@@ -146,3 +167,4 @@ class Outcome:
     remarks: Remarks = field(default_factory=Remarks)
     rule: str | None = None
     model: Model | None = field(default=None, repr=False)
+    drafts: tuple[Draft, ...] = ()

@@ -1,9 +1,10 @@
-"""Opens the inputs of `ecorad ct`, which measures any tumour."""
+"""Opens the inputs of `ecorad ct` and `ecorad outline`, which take any tumour."""
 
 from pathlib import Path
 
-from dicom_io.ct import is_localizer, read_volume
+from dicom_io.ct import Volume, is_localizer, read_volume
 from dicom_io.errors import DicomError
+from dicom_io.geometry import Floats
 from dicom_io.instances import Instance, Role, find_instances
 from dicom_io.outlines import Segment, read_segments
 from dicom_io.tumour import Tumour, place, place_segment
@@ -19,19 +20,24 @@ def open_tumour(image: Path, outline: Path, segment: str | None = None) -> Tumou
         if segment is not None and not segment.isdecimal():
             raise NodeError(f"{outline}: a mask's labels are numbers, not {segment!r}.")
         shape = read_mask_file(outline, None if segment is None else int(segment))
-        if is_volume_file(image):
-            return place(shape, str(outline), read_volume_file(image))
-        series = _ct_images(image)
-        if (count := len({each.series_uid for each in series})) > 1:
-            raise DicomError(f"{image}: it holds {count} CT series, and a mask names none.")
-        return place(shape, str(outline), read_volume(str(image), series, shape.points, ()))
+        return place(shape, str(outline), lone_volume(image, shape.points, "a mask"))
     chosen = _segment(outline, segment)
     if is_volume_file(image):
         return place(chosen.shape, str(outline), read_volume_file(image))
-    return place_segment(chosen, _ct_images(image))
+    return place_segment(chosen, ct_images(image))
 
 
-def _ct_images(path: Path) -> list[Instance]:
+def lone_volume(image: Path, points: Floats, what: str) -> Volume:
+    """The CT around `points`, for something that cannot say which series it means."""
+    if is_volume_file(image):
+        return read_volume_file(image)
+    series = ct_images(image)
+    if (count := len({each.series_uid for each in series})) > 1:
+        raise DicomError(f"{image}: it holds {count} CT series, and {what} names none.")
+    return read_volume(str(image), series, points, ())
+
+
+def ct_images(path: Path) -> list[Instance]:
     found = [each for each in find_instances([path]) if each.role is Role.CT]
     axial = [each for each in found if not is_localizer(each.header)]
     if not axial:

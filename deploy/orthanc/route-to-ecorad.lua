@@ -1,4 +1,4 @@
--- Forwards CT series, outlines and slides to the modality "ecorad" once each is stable.
+-- Forwards CT series, outlines, measurements and slides to the modality "ecorad" once each is stable.
 -- Name this file under LuaScripts in Orthanc's configuration; see docs/deploy.md.
 
 local MODALITY = 'ecorad'
@@ -12,6 +12,10 @@ local WANTED = {
   ['1.2.840.10008.5.1.4.1.1.66.7'] = true, -- label map
   ['1.2.840.10008.5.1.4.1.1.481.3'] = true, -- RT structure set
   ['1.2.840.10008.5.1.4.1.1.77.1.6'] = true, -- whole slide
+  ['1.2.840.10008.5.1.4.1.1.88.22'] = true, -- a viewer's measurements: enhanced SR
+  ['1.2.840.10008.5.1.4.1.1.88.33'] = true, -- comprehensive SR
+  ['1.2.840.10008.5.1.4.1.1.88.34'] = true, -- comprehensive 3D SR
+  ['1.2.840.10008.5.1.4.1.1.11.1'] = true, -- presentation state
 }
 
 local function get(address)

@@ -62,4 +62,4 @@ def _read_tumour(
     from ecorad_node.standalone import open_tumour
 
     tumour = open_tumour(image, outline, segment)
-    return (tumour.hounsfield(), tumour.mask, tumour.axes_lps), tumour.volume_ml
+    return (tumour.hounsfield, tumour.mask, tumour.axes_lps), tumour.volume_ml

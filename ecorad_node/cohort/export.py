@@ -8,11 +8,11 @@ from sqlalchemy import Connection, func, select
 from ecorad_node.cohort.manifest import Entry
 from ecorad_node.cohort.patient import Extracted
 from ecorad_node.cohort.table import feature_rows
-from ecorad_node.pipeline import slide_features
+from ecorad_node.fusion import slide_features
 from ecorad_node.result import Result
 from ecorad_node.rules.identity import record_for
 from ecorad_node.store import outcomes, spool
-from ecorad_node.store.schema import cases, reports
+from ecorad_node.store.schema import IS_REPORT, cases, reports
 from nomogram import Record
 from nomogram.records import OUTCOMES
 from nomogram.staging import Category
@@ -28,7 +28,7 @@ CLINICAL = (
 
 def cohort_rows(db: Connection) -> Iterator[dict[str, str]]:
     """One for each case whose newest report has a result, with the record that went into it."""
-    newest = select(func.max(reports.c.id)).group_by(reports.c.case_id)
+    newest = select(func.max(reports.c.id)).where(IS_REPORT).group_by(reports.c.case_id)
     query = select(cases.c.patient_id, cases.c.issuer, reports.c.result).join_from(cases, reports)
     query = query.where(reports.c.id.in_(newest), reports.c.result.is_not(None))
     for case in db.execute(query.where(cases.c.withdrawn_because.is_(None)).order_by(cases.c.id)):

@@ -15,12 +15,14 @@ from dicom_io.versions import distinct
 from dicom_io.volume_files import is_volume_file
 from ecorad import averaged, radiomics
 from ecorad.features import SIZES
+from ecorad_node.case import Case
 from ecorad_node.cohort.manifest import IMAGE_ID, Entry
 from ecorad_node.errors import NodeError
+from ecorad_node.fusion import slide_features
 from ecorad_node.measure.ct import measure_ct
 from ecorad_node.measure.slides import measure_slides, summarise_slides
 from ecorad_node.models import slide_definitions
-from ecorad_node.pipeline import Case, choose_inputs, slide_features
+from ecorad_node.pipeline import choose_inputs
 from ecorad_node.result import CtMeasurement, Remarks
 from ecorad_node.rules import protocol
 from ecorad_node.rules.tumour import NO_CT
@@ -154,7 +156,7 @@ def _add_volumes(found: Extracted, entry: Entry, outline: str, options: Options)
         if faults := list(protocol.judge(tumour, entry.record.surgery_date).left_out):
             found.problems += faults
             return
-        arrays = (tumour.hounsfield(), tumour.mask, tumour.axes_lps)
+        arrays = (tumour.hounsfield, tumour.mask, tumour.axes_lps)
         features = ecorad.extract_arrays(*arrays, size=options.size, placements=options.placements)
     except (DicomError, ecorad.FeatureError) as error:
         found.problems.append(str(error))
@@ -179,7 +181,7 @@ def _add_ct(
 
 def _add_extras(found: Extracted, tumour: Tumour, options: Options) -> Iterator[str]:
     """Yields what could not be measured."""
-    arrays = (tumour.hounsfield(), tumour.mask, tumour.axes_lps)
+    arrays = (tumour.hounsfield, tumour.mask, tumour.axes_lps)
     if options.averaged:
         found.features |= averaged.averaged_features(*arrays)
     if options.pyradiomics:

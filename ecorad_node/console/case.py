@@ -25,13 +25,6 @@ router = APIRouter()
 MOST_EVENTS = 100
 TOO_OLD = "An earlier version made this report. Its Structured Report has the result."
 LOOKING = ("saw ", "downloaded ", "listed ")
-# What a hold's message offers, and so which form answers it.
-HOLDS = {
-    "confirm that they are one patient": "identity",
-    "between the clinical record and": "record",
-    "or choose": "segment",
-    "is a colorectal tumour": "segment",
-}
 
 
 @dataclass(frozen=True)
@@ -78,7 +71,7 @@ def case_page(visit: Viewer, case_id: int) -> Response:
         report=report,
         figures=figures,
         findings=sentences.findings(result) if result else [],
-        hold=next((kind for words, kind in HOLDS.items() if words in str(summary.detail)), None),
+        needs=heading.row.needs.split(),
         what_if=as_form(result) if result else None,
         reading_slides=bool(slides_job and not slides_job.failure),
         has_rulings=Rulings.from_json(heading.row.rulings) != Rulings(),

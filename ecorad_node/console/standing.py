@@ -3,10 +3,10 @@
 from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import Connection, Row, Select, Text, cast, exists, func, select
+from sqlalchemy import Connection, Row, Select, exists, func, select
 
 from dicom_io.instances import Patient
-from ecorad_node.remarks import State
+from ecorad_node.remarks import Need, State
 from ecorad_node.store.overview import STATE
 from ecorad_node.store.schema import Lane, cases, instances, jobs, reports
 from ecorad_node.store.spool import IS_CURRENT
@@ -18,9 +18,8 @@ SETTLED = (
     & cases.c.recheck_at.is_(None)
     & ~exists().where(jobs.c.case_id == cases.c.id, jobs.c.lane == Lane.REPORT)
 )
-_AWAITS = cast(cases.c.detail, Text).like
 NEEDS_STAGE = (
-    (_AWAITS("%Waiting for: A clinical record%") | _AWAITS("%Waiting for: % clinical record.%"))
+    cases.c.needs.contains(Need.STAGE)
     & cases.c.state.in_([State.REPORTED, State.WAITING])
     & STATE.is_not_distinct_from(cases.c.state)  # no job is due, running or failed
 )
@@ -29,7 +28,8 @@ NEEDS_STAGE = (
 def current() -> Select[Any]:
     """The newest report of each case that has nothing newer to say."""
     later = reports.alias()
-    newest = select(func.max(later.c.id)).where(later.c.case_id == cases.c.id).correlate(cases)
+    newest = select(func.max(later.c.id)).where(later.c.case_id == cases.c.id)
+    newest = newest.where(~later.c.is_outline).correlate(cases)
     query = select(reports).join_from(cases, reports, reports.c.id == newest.scalar_subquery())
     return query.where(SETTLED, reports.c.result.is_not(None))
 

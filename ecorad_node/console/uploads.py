@@ -12,6 +12,7 @@ from dicom_io.instances import Role
 from dicom_io.network.arrival import NAME, Arrival
 from dicom_io.network.peers import Caller
 from ecorad_node.console.visit import Clinician, Visit
+from ecorad_node.rules.diameter import with_role
 from ecorad_node.settings.routing import Action, first_rule
 from ecorad_node.web.guard import chunks
 from ecorad_node.web.stow import BATCH_BYTES
@@ -65,10 +66,10 @@ def _keep(visit: Visit, arrival: Arrival) -> str:
     try:
         instance = arrival.read()
         rule = first_rule(console.settings.rules, instance, visit.actor)
+        role = with_role(instance, bool(rule and rule.marks_tumour)).role
         console.keep(instance, Caller(visit.actor, ""))
     except DicomError as error:
         cause = plain_cause(error, NAME) if is_dicom(arrival.path) else "it is not a DICOM file"
         visit.note("was refused", detail=f"an upload: {cause}", once=True)
         raise HTTPException(422, f"{cause[:1].upper()}{cause[1:]}.") from None
-    discarded = rule and rule.action is Action.DISCARD
-    return Role.OTHER if discarded else instance.role
+    return Role.OTHER if rule and rule.action is Action.DISCARD else role

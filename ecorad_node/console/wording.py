@@ -33,7 +33,7 @@ FIELDS = {
     "birth_date": "Date of birth",
     "exclusion": "Reason to exclude",
 }
-ROLES = {"ct": "CT", "outline": "Outline", "slide": "Slide"}
+ROLES = {"ct": "CT", "outline": "Outline", "slide": "Slide", "measurement": "Measurement"}
 OUTPUTS = {
     "sr": "Structured Report",
     "pdf": "Printout",
@@ -41,6 +41,7 @@ OUTPUTS = {
     "subregions": "Sub-region series",
     "fhir": "FHIR",
     "json": "JSON",
+    "outline": "Outline",
 }
 SEXES = {"F": "Female", "M": "Male", "O": "Other sex"}
 # A redirect names one of these, so that no address can put words on a page.

@@ -1,7 +1,6 @@
 """Runs the CT feature code on the chosen tumour."""
 
-from collections.abc import Callable
-from functools import cache as once
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -10,14 +9,15 @@ import numpy as np
 
 import ecorad
 from dicom_io.errors import DicomError
-from dicom_io.geometry import Floats
 from dicom_io.stubs import is_stub
 from dicom_io.tumour import Tumour
 from ecorad_node.measure import views
 from ecorad_node.measure.cache import Memo
 from ecorad_node.result import CrossSection, CtFinding, CtMeasurement, Remarks, Source
 from ecorad_node.rules.protocol import size_faults
-from ecorad_node.rules.tumour import ChosenTumour
+from ecorad_node.rules.review import ChosenTumour
+
+NEIGHBOURS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 
 
 def measure_ct(
@@ -30,13 +30,13 @@ def measure_ct(
     """Measure the tumour. Returns None if its images turn out to be damaged."""
     measurement, left_out = None, list(chosen.protocol.left_out)
     if tumour := chosen.tumour:
-        hounsfield, has_pixels = once(tumour.hounsfield), not any(map(is_stub, chosen.images))
+        has_pixels = not any(map(is_stub, chosen.images))
         method = (ecorad.DEFINITION, size, placements, chosen.segment.number)
         key = [repr(method), *(x.digest for x in chosen.inputs)]
         memo = Memo[CtMeasurement](cache, key, CtMeasurement)
         try:
             if memo.is_known or has_pixels:
-                measurement = memo.get(partial(_measure, tumour, hounsfield, size, placements))
+                measurement = memo.get(partial(_measure, tumour, size, placements))
             else:
                 left_out.append("The CT's pixels were deleted when the case closed. Send it again.")
                 remarks.wanted.add(chosen.images[0].series_uid)
@@ -61,15 +61,35 @@ def measure_ct(
         left_out=tuple(left_out),
     )
     if tumour and measurement and has_pixels:
-        views.keep(views.ct_memo(cache, finding), lambda: views.ct_view(tumour, hounsfield()))
+        views.keep(views.ct_memo(cache, finding), lambda: views.ct_view(tumour, tumour.hounsfield))
     return finding
 
 
-def _measure(
-    tumour: Tumour, hounsfield: Callable[[], Floats], size: int, placements: int | None
-) -> CtMeasurement:
+def measure_redrawn(
+    chosen: ChosenTumour, cache: Path | None, placements: int | None
+) -> list[dict[str, float]]:
+    """The K values with the outline grown and shrunk by a pixel, as far as they can be had."""
+    method = (ecorad.DEFINITION, "grown and shrunk", placements, chosen.segment.number)
+    key = [repr(method), *(x.digest for x in chosen.inputs)]
+    memo = Memo[list[dict[str, float]]](cache, key, list[dict[str, float]])
+    if not chosen.tumour or (not memo.is_known and any(map(is_stub, chosen.images))):
+        return []
+    return memo.get(partial(_measure_redrawn, chosen.tumour, placements))
+
+
+def _measure_redrawn(tumour: Tumour, placements: int | None) -> list[dict[str, float]]:
+    found = []
+    for change in (cv2.dilate, cv2.erode):
+        mask = np.array([change(plane.view(np.uint8), NEIGHBOURS) for plane in tumour.mask])
+        with suppress(ecorad.FeatureError):  # a thin outline can shrink to nothing
+            arrays = tumour.hounsfield, mask, tumour.axes_lps
+            found.append(ecorad.extract_arrays(*arrays, placements=placements).k)
+    return found
+
+
+def _measure(tumour: Tumour, size: int, placements: int | None) -> CtMeasurement:
     features = ecorad.extract_arrays(
-        hounsfield(), tumour.mask, tumour.axes_lps, size=size, placements=placements
+        tumour.hounsfield, tumour.mask, tumour.axes_lps, size=size, placements=placements
     )
     index = tumour.largest_slice
     largest = tumour.slices[index]

@@ -10,7 +10,7 @@ from pydicom import Dataset
 
 from dicom_io.attributes import first_date, person_name
 from dicom_io.instances import Patient
-from ecorad_node.pipeline import measured_record
+from ecorad_node.fusion import measured_record
 from ecorad_node.printout import charts, panels, ruler
 from ecorad_node.report import sentences
 from ecorad_node.result import Result
@@ -97,7 +97,10 @@ def result_page(result: Result, model: Model | None, cache: Path | None, issue: 
     if not prediction.estimate:
         return page | {"why": [prediction.reason], "findings": sentences.findings(result)}
     page |= {
-        "why": [] if result.provenance.calibrated_for_site else [sentences.NOT_CALIBRATED],
+        "why": [
+            *sentences.borderline(result),
+            *([] if result.provenance.calibrated_for_site else [sentences.NOT_CALIBRATED]),
+        ],
         "findings": sentences.ct_finding(result),
         "groups": _groups(result.provenance.risk_limits, str(prediction.risk_group)),
         "estimates": list(_estimates(result, prediction.estimate)),

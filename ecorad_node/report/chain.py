@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from dicom_io.instances import Instance
 from dicom_io.reports.content import Algorithm, Report, Statement, derived_uid
 from dicom_io.reports.document import encode
-from ecorad_node import __version__
 from ecorad_node.report import concepts as c
 from ecorad_node.report import sentences
 from ecorad_node.report.groups import measurement_groups
 from ecorad_node.result import Outcome, Result
 from ecorad_node.settings import Settings
+from ecorad_node.software import SOFTWARE
 
 WITHDRAWAL = "withdrawal"  # stands in for a fingerprint
 
@@ -53,7 +53,7 @@ def next_report(
         groups=(),
         statements=(Statement(c.INTENDED_USE, sentences.RESEARCH_USE),),
         inputs=(replaces,) if replaces else (),
-        software=Algorithm("EcoRad Node", __version__, derived_uid("software", __version__)),
+        software=SOFTWARE,
         algorithms=(),
         private_scheme=c.SCHEME,
         replaces=replaces,

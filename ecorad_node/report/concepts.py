@@ -12,6 +12,8 @@ def _own(value: str, meaning: str) -> Code:
 SIGNATURE = _own("SIGNATURE", "EcoRad signature")
 PERCENTILE = _own("PERCENTILE", "Percentile in the training cohort")
 CUTOFF = _own("CUTOFF", "Cut-off of the model")
+OUTLINE_LOW = _own("OUTLINE-LOW", "Lowest with the outline moved by a pixel")
+OUTLINE_HIGH = _own("OUTLINE-HIGH", "Highest with the outline moved by a pixel")
 MORISITA = _own("MORISITA", "Morisita-Horn index")
 SURVIVAL_36 = _own("OS-36", "3-year survival")
 SURVIVAL_60 = _own("OS-60", "5-year survival")

@@ -8,7 +8,7 @@ from dicom_io.instances import Instance
 from dicom_io.reports.content import Group, Number, Polygon, Statement, Structure, derived_uid
 from ecorad_node.report import concepts as c
 from ecorad_node.report import sentences
-from ecorad_node.result import Result, StainFinding
+from ecorad_node.result import OutlineRange, Result, StainFinding
 from nomogram.prediction import Estimate, Interval, SignatureScore
 from pathology import IMMUNE_SCORE
 from pathology.summary import density_name
@@ -24,7 +24,7 @@ def measurement_groups(result: Result, files: Mapping[str, Instance]) -> Iterato
         uid = derived_uid("tracking", result.patient.id, result.patient.issuer, name)
         return Group(name, uid, source, tuple(x))
 
-    prediction, ct = result.prediction, result.ct
+    prediction, ct, placed = result.prediction, result.ct, result.prediction.signature
     headline: list[Number] = []
     if prediction.estimate:
         headline = _survival(prediction.estimate, c.SURVIVAL_36, c.SURVIVAL_60)
@@ -36,7 +36,7 @@ def measurement_groups(result: Result, files: Mapping[str, Instance]) -> Iterato
         images = tuple(files[each.uid] for each in finding.images)
         yield group(f"{finding.stain.label} slides", images, _slide(finding))
     if ct and (measured := ct.measurement):
-        signature = [_signature(prediction.signature)] if prediction.signature else []
+        signature = [_signature(placed, result.outline_range)] if placed else []
         volume = Number(c.VOLUME, round(measured.volume_ml, 1), c.MILLILITRE)
         squares = Number(c.SQUARES, round(measured.squares), c.ONE)
         k = [Number(c.k_value(name), value, c.ONE) for name, value in measured.k.items()]
@@ -68,10 +68,14 @@ def _survival(estimate: Estimate, at_36: Code, at_60: Code) -> list[Number]:
     ]
 
 
-def _signature(signature: SignatureScore) -> Number:
+def _signature(signature: SignatureScore, span: OutlineRange | None) -> Number:
     percentile = Number(c.PERCENTILE, round(signature.percentile), c.PERCENT)
     cutoff = Number(c.CUTOFF, round(signature.cutoff, 4), c.ONE)
-    return _with_limits(c.SIGNATURE, signature.score, c.ONE, percentile, cutoff)
+    more = [percentile, cutoff]
+    if span:
+        more.append(Number(c.OUTLINE_LOW, round(span.lowest_signature, 4), c.ONE))
+        more.append(Number(c.OUTLINE_HIGH, round(span.highest_signature, 4), c.ONE))
+    return _with_limits(c.SIGNATURE, signature.score, c.ONE, *more)
 
 
 def _basis(result: Result) -> Findings:

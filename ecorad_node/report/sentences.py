@@ -32,6 +32,7 @@ def conclusion(result: Result) -> str:
             f"{headline(result)}.",
             f"{_survival(prediction.estimate)}.",
             f"Cohort-based estimate for {record.tnm}, from {inputs(result)}.",
+            *borderline(result),
         ]
     else:
         parts = [f"{headline(result)}. {prediction.reason}"]
@@ -51,6 +52,14 @@ def conclusion(result: Result) -> str:
 def headline(result: Result) -> str:
     group = result.prediction.risk_group
     return f"{group.capitalize()} risk" if group else "No survival estimate"
+
+
+def borderline(result: Result) -> list[str]:
+    """A flag, if the risk group hangs on a pixel of the outline."""
+    groups = result.outline_range.risk_groups if result.outline_range else ()
+    if not (others := [each for each in groups if each != result.prediction.risk_group]):
+        return []
+    return [f"Borderline: moving the outline by a pixel gives {' or '.join(others)} risk."]
 
 
 def label(result: Result) -> str:
@@ -141,6 +150,15 @@ def comments(result: Result, *, with_risk_limits: bool = True) -> list[str]:
     risks, found = result.provenance.risk_limits, list(result.notes)
     if result.ct is None:
         found.append("EcoRad is not included, because no outlined CT has been measured.")
+    if span := result.outline_range:
+        found.append(
+            "With the outline grown or shrunk by a pixel, the signature ranges from "
+            f"{span.lowest_signature:z.2f} to {span.highest_signature:z.2f}."
+        )
+    if approval := result.approval:
+        found.append(
+            f"The outline was approved by {approval.by} on {approval.at:%Y-%m-%d %H:%M} UTC."
+        )
     if result.prediction.estimate and with_risk_limits:
         found.append(
             "The risk group follows the cohort-based risk of death within 3 years of surgery: "

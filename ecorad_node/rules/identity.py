@@ -9,7 +9,7 @@ from dicom_io.attributes import first_date
 from dicom_io.errors import DicomError
 from dicom_io.instances import Instance, Patient
 from ecorad_node.errors import HoldError, NodeError
-from ecorad_node.remarks import Remarks
+from ecorad_node.remarks import Need, Remarks
 from ecorad_node.rules.rulings import Rulings
 from nomogram import Record
 
@@ -55,7 +55,8 @@ def check_identity(
                 raise HoldError(
                     f"The patient's {conflict} differs between {first.name} and {second.name}. "
                     "Correct it in the PACS and send again, set the wrong one aside, "
-                    "or confirm that they are one patient."
+                    "or confirm that they are one patient.",
+                    Need.IDENTITY,
                 )
             remarks.notes.append(
                 f"The patient's {conflict} differs between the inputs. "
@@ -66,7 +67,8 @@ def check_identity(
         if record and record.birth_date and born and born != record.birth_date:
             raise HoldError(
                 f"The patient's birth date differs between the clinical record and "
-                f"{instance.name}. Correct the wrong one."
+                f"{instance.name}. Correct the wrong one.",
+                Need.RECORD,
             )
 
 

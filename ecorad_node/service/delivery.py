@@ -16,7 +16,7 @@ from ecorad_node.outputs import dicom_paths, named_files, render
 from ecorad_node.service import metrics
 from ecorad_node.service.peers import DropFolder, connect
 from ecorad_node.settings import Settings
-from ecorad_node.settings.peers import DOCUMENTS, Output
+from ecorad_node.settings.peers import DOCUMENTS, EXTRAS, Output
 from ecorad_node.store import outbox
 from ecorad_node.store.folder import Folder
 
@@ -32,7 +32,7 @@ def deliver(folder: Folder, name: str, settings: Settings, documents_for_s: floa
         queue = outbox.waiting(db, name, settings.commit_wait_s)
     stuck, until = set(), math.inf
     for item in queue:
-        if is_document := item.output in DOCUMENTS:
+        if is_document := item.output in EXTRAS:
             until = min(until, time.monotonic() + documents_for_s)
             if time.monotonic() > until:
                 break
@@ -57,7 +57,8 @@ def deliver(folder: Folder, name: str, settings: Settings, documents_for_s: floa
             if not isinstance(error, NotStoredError):
                 break
         else:
-            what = f"{item.output} of report" if is_document else "report"
+            what = f"{item.output} of report" if item.output in DOCUMENTS else "report"
+            what = item.output if item.output == Output.OUTLINE else what
             log.info("Case %d: %s %s sent to %s.", item.case_id, what, item.uid, name, extra=about)
             metrics.DELIVERIES.labels(name, "sent").inc()
     return not stuck

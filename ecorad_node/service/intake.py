@@ -53,7 +53,7 @@ class Intake:
             instance.path.unlink()
             self._note(sender, "discarded", f"by the rule {rule.name}")
         else:
-            self._inbox.put(instance, sender)
+            self._inbox.put(instance, sender, bool(rule and rule.marks_tumour))
             metrics.RECEIVED.labels(instance.role).inc()
 
     def refused(self, caller: Caller, cause: str) -> None:

@@ -22,7 +22,7 @@ from ecorad_node.errors import NodeError
 
 
 class Output(StrEnum):
-    """The forms that a report can take."""
+    """The forms that a report can take, and the outlines that the node writes."""
 
     SR = "sr"
     PDF = "pdf"
@@ -30,10 +30,13 @@ class Output(StrEnum):
     SUBREGIONS = "subregions"
     FHIR = "fhir"
     JSON = "json"
+    OUTLINE = "outline"
 
 
 # DICOM objects that go with the Structured Report, for viewers that show none.
 DOCUMENTS = (Output.PDF, Output.SUMMARY, Output.SUBREGIONS)
+# An archive that refuses one of these must still get its reports.
+EXTRAS = (*DOCUMENTS, Output.OUTLINE)
 
 
 class Section(BaseModel):
@@ -129,7 +132,7 @@ class Remote(Section):
         """Those that it can take."""
         if self.folder:
             return tuple(Output)
-        return (Output.SR, *DOCUMENTS) if self.is_archive else (Output.FHIR,)
+        return (Output.SR, *EXTRAS) if self.is_archive else (Output.FHIR,)
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:

@@ -67,11 +67,14 @@ class Rule(Section):
     action: Action = Action.ACCEPT
     model: Path | None = None
     send_to: SendTo | None = None
+    marks_tumour: bool = False
 
     @model_validator(mode="after")
     def _has_no_idle_part(self) -> Self:
-        if self.action is not Action.ACCEPT and (self.model or self.send_to):
-            raise ValueError(f"a rule that says {self.action} has no use for model or send_to")
+        if self.action is not Action.ACCEPT and (self.model or self.send_to or self.marks_tumour):
+            raise ValueError(
+                f"a rule that says {self.action} has no use for model, send_to or marks_tumour"
+            )
         return self
 
     def objections(self, instance: Instance, sender: str) -> Iterator[str]:
@@ -89,6 +92,11 @@ class Rule(Section):
 
 def first_rule(rules: Sequence[Rule], instance: Instance, sender: str) -> Rule | None:
     return next((rule for rule in rules if not any(rule.objections(instance, sender))), None)
+
+
+def marks_tumour(rules: Sequence[Rule], instance: Instance, sender: str = "") -> bool:
+    rule = first_rule(rules, instance, sender)
+    return bool(rule and rule.marks_tumour)
 
 
 def case_rule(rules: Sequence[Rule], inputs: Iterable[tuple[Instance, str]]) -> Rule | None:

@@ -9,7 +9,7 @@ from pydicom.sr.coding import Code
 from dicom_io.reports.content import Algorithm, derived_uid
 from dicom_io.slide_results import Finding, Polygons, write_annotations, write_segmentation
 from dicom_io.slides import Level
-from ecorad_node import __version__
+from ecorad_node.software import SOFTWARE
 from pathology import Detector, Kind, SlideAnalysis, grid, palette
 from pathology.reference import measuring_definition
 
@@ -24,7 +24,6 @@ MARGIN = Finding("Invasive margin", TISSUE, TISSUE, palette.MARGIN_COLOUR)
 
 def write_dicom(folder: Path, level: Level, found: SlideAnalysis, detector: Detector) -> None:
     """Write `nuclei.dcm` and `bed.dcm`. With nothing to show, a file is removed instead."""
-    software = Algorithm("EcoRad Node", __version__, derived_uid("software", __version__))
     version = measuring_definition()
     by = Algorithm(f"EcoRad slide analysis, {detector}", version, derived_uid(detector, version))
     folder.mkdir(exist_ok=True)
@@ -42,7 +41,7 @@ def write_dicom(folder: Path, level: Level, found: SlideAnalysis, detector: Dete
         for kind in map(Kind, np.unique(cells.kind))
     ]
     if groups:
-        write_annotations(nuclei, level, groups, software, by)
+        write_annotations(nuclei, level, groups, SOFTWARE, by)
     rows, columns = grid.grid_shape(found.extent_um, SEGMENTATION_UM)
     regions = [
         (finding, grid.enlarged(mask, grid.WINDOW_UM // SEGMENTATION_UM)[:rows, :columns])
@@ -50,4 +49,4 @@ def write_dicom(folder: Path, level: Level, found: SlideAnalysis, detector: Dete
         if mask.any()
     ]
     if regions:
-        write_segmentation(bed, level, regions, SEGMENTATION_UM, software, by)
+        write_segmentation(bed, level, regions, SEGMENTATION_UM, SOFTWARE, by)

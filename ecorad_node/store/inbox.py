@@ -16,6 +16,7 @@ from pathlib import Path
 from dicom_io.errors import DicomError
 from dicom_io.instances import Instance, read_instance
 from ecorad_node.files import move_durably, sync
+from ecorad_node.rules.diameter import with_role
 from ecorad_node.store import spool
 from ecorad_node.store.folder import Folder
 from ecorad_node.store.spool import Arrival
@@ -26,6 +27,7 @@ RESERVE_BYTES = 256 * 2**20  # so that the database and the reports still have r
 BATCH = 500
 MOST_REMEMBERED = 20_000
 SENDER_BYTES = 120  # what fits in a file's name
+MARK = ".tumour"  # in the name of a file that a routing rule marks as the tumour's measurement
 
 
 def has_room(folder: Folder) -> bool:
@@ -37,12 +39,12 @@ class Inbox:
         self.folder = folder
         self._parsed: dict[str, Instance] = {}  # only saves reading a header again
 
-    def put(self, instance: Instance, sender: str) -> None:
+    def put(self, instance: Instance, sender: str, marks_tumour: bool = False) -> None:
         """Move a file in. When this returns, it survives a power cut."""
         if not has_room(self.folder):
             raise OSError(errno.ENOSPC, "The node's disk is full")
         who = urlsafe_b64encode(sender.encode(errors="replace")[:SENDER_BYTES]).decode()
-        name = f"{time.time_ns():020}.{instance.digest}.{who}.dcm"
+        name = f"{time.time_ns():020}.{instance.digest}.{who}{MARK * marks_tumour}.dcm"
         path = self.folder.inbox / name
         if len(self._parsed) < MOST_REMEMBERED:
             self._parsed[name] = replace(instance, path=path, known_digest=instance.digest)
@@ -66,7 +68,7 @@ class Inbox:
             sync(self.folder.inbox)
 
     def _arrival(self, name: str) -> Arrival | None:
-        time_ns, digest, who, _ = name.split(".")
+        time_ns, digest, who, *_ = name.split(".")
         path = self.folder.inbox / name
         try:
             instance = self._parsed.pop(name, None)
@@ -75,6 +77,7 @@ class Inbox:
             log.error("File %s in the inbox is damaged. It is kept, and not used.", digest)
             path.rename(path.with_suffix(".damaged"))
             return None
+        instance = with_role(instance, name.endswith(f"{MARK}.dcm"))
         return Arrival(instance, urlsafe_b64decode(who).decode(errors="ignore"), int(time_ns) / 1e9)
 
     def _link(self, arrivals: list[Arrival]) -> None:

@@ -11,9 +11,9 @@ from dicom_io.network.archive import Commitment
 from ecorad_node.errors import NotFoundError
 from ecorad_node.report.files import show_same_ct
 from ecorad_node.settings import Settings
-from ecorad_node.settings.peers import DOCUMENTS, Output
+from ecorad_node.settings.peers import DOCUMENTS, EXTRAS, Output
 from ecorad_node.store import audit, documents, schema
-from ecorad_node.store.schema import cases, deliveries, reports
+from ecorad_node.store.schema import IS_REPORT, cases, deliveries, reports
 
 RESEND_AFTER_S = 5
 LONGEST_PUT_OFF_S = 600
@@ -23,7 +23,8 @@ UNDELIVERED = deliveries.c.delivered_at.is_(None)
 _ITS_DELIVERIES = exists().where(deliveries.c.report_id == reports.c.id)
 # For a query on cases: one of its reports is still in a queue, or has never had one.
 HAS_UNDELIVERED = exists().where(
-    reports.c.case_id == cases.c.id, ~_ITS_DELIVERIES | _ITS_DELIVERIES.where(UNDELIVERED)
+    reports.c.case_id == cases.c.id,
+    (IS_REPORT & ~_ITS_DELIVERIES) | _ITS_DELIVERIES.where(UNDELIVERED),
 )
 
 
@@ -34,19 +35,20 @@ _ITEMS = select(
 
 
 def newest(db: Connection, case_id: int) -> Row[Any] | None:
-    query = select(reports).where(reports.c.case_id == case_id)
+    query = select(reports).where(reports.c.case_id == case_id, IS_REPORT)
     return db.execute(query.order_by(reports.c.id.desc()).limit(1)).first()
 
 
-def by_uid(db: Connection, uid: str) -> Row[Any]:
-    if report := db.execute(select(reports).where(reports.c.uid == uid)).first():
+def by_uid(db: Connection, uid: str, output: str = Output.SR) -> Row[Any]:
+    query = select(reports).filter_by(uid=uid, is_outline=output == Output.OUTLINE)
+    if report := db.execute(query).first():
         return report
     raise NotFoundError("There is no such report.")
 
 
 def history(db: Connection, case_id: int) -> list[Row[Any]]:
     """A case's reports, the current one last."""
-    query = select(reports).where(reports.c.case_id == case_id)
+    query = select(reports).where(reports.c.case_id == case_id, IS_REPORT)
     return list(db.execute(query.order_by(reports.c.id)))
 
 
@@ -85,10 +87,12 @@ def add(
 
 def _is_there(report_id: Any, output: Any) -> ColumnElement[bool]:
     """A report may lack a document: one from format 1 has none, and most have no sub-regions."""
-    kept = schema.documents.c
-    return output.not_in(DOCUMENTS) | exists().where(
+    kept, row = schema.documents.c, reports.alias().c
+    of_its_kind = exists().where(row.id == report_id, row.is_outline == (output == Output.OUTLINE))
+    made = exists().where(
         kept.report_id == report_id, kept.output == output, kept.file.is_not(None)
     )
+    return of_its_kind & (output.not_in(DOCUMENTS) | made)
 
 
 def _queue(db: Connection, report_id: int, route: Iterable[tuple[str, str]]) -> None:
@@ -119,7 +123,7 @@ def readdress(db: Connection, settings: Settings) -> None:
             db.execute(moved.values(destination=heirs[0]))
         db.execute(deliveries.delete().where(theirs, UNDELIVERED))
     ways = {way for rule in (None, *settings.rules) for way in settings.route(rule)}
-    for name, output in set(product(destinations, DOCUMENTS)) - ways:  # it may be refusing them
+    for name, output in set(product(destinations, EXTRAS)) - ways:  # it may be refusing them
         way = deliveries.delete().filter_by(destination=name, output=output)
         db.execute(way.where(UNDELIVERED | (deliveries.c.error == OVERTAKEN)))
     unsent = select(reports.c.id, reports.c.rule).where(~_ITS_DELIVERIES.where(~UNDELIVERED))
@@ -151,7 +155,7 @@ def waiting(db: Connection, destination: str, commit_wait_s: float) -> list[Row[
         UNDELIVERED,
         or_(sent_at.is_(None), sent_at < time.time() - commit_wait_s),
     )
-    is_document = deliveries.c.output.in_(DOCUMENTS)
+    is_document = deliveries.c.output.in_(EXTRAS)
     has_failed = is_document & deliveries.c.error.is_not(None)
     order = is_document, has_failed, reports.c.id, deliveries.c.output
     return list(db.execute(query.order_by(*order)))
@@ -184,8 +188,9 @@ def note_sent(db: Connection, item: Row[Any], transaction_uid: str) -> None:
 def note_delivered(db: Connection, item: Row[Any]) -> None:
     update = deliveries.update().where(_delivery(item))
     if db.execute(update.values(error=None, delivered_at=time.time())).rowcount:
-        detail = f"report {item.uid} as {item.output} to {item.destination}"
-        audit.note(db, audit.NODE, "delivered", item.case_id, detail)
+        what = f"report {item.uid} as {item.output}"
+        what = f"outline {item.uid}" if item.output == Output.OUTLINE else what
+        audit.note(db, audit.NODE, "delivered", item.case_id, f"{what} to {item.destination}")
 
 
 def note_commitment(db: Connection, answer: Commitment, commit_wait_s: float) -> None:

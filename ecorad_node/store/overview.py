@@ -13,6 +13,7 @@ from ecorad_node.store.folder import Folder
 from ecorad_node.store.jobs import FAILED, RUNNING
 from ecorad_node.store.outbox import UNDELIVERED
 from ecorad_node.store.schema import (
+    IS_REPORT,
     LIVING,
     Lane,
     cases,
@@ -131,7 +132,7 @@ def summaries(
     ids = select(cases.c.id).where(*wanted).order_by(cases.c.id.desc()).limit(limit)
 
     chains: dict[int, list[Any]] = defaultdict(list)
-    made = select(reports.c.case_id, reports.c.uid, reports.c.sha256)
+    made = select(reports.c.case_id, reports.c.uid, reports.c.sha256).where(IS_REPORT)
     for report in db.execute(made.where(reports.c.case_id.in_(ids)).order_by(reports.c.id)):
         chains[report.case_id].append(report)
     failures: dict[int, list[str]] = defaultdict(list)

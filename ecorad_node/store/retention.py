@@ -143,6 +143,7 @@ def _erase_case(db: Connection, case_id: int) -> None:
         issuer=str(case_id),
         state=ERASED,
         detail=[],
+        needs="",
         revision=cases.c.revision + 1,
         closed_at=time.time(),
     )

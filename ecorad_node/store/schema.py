@@ -21,7 +21,7 @@ from sqlalchemy import (
     true,
 )
 
-FORMAT = 2
+FORMAT = 3
 
 metadata = MetaData()
 
@@ -71,6 +71,7 @@ cases = Table(
     Column("expired", Boolean, nullable=False, server_default=false()),  # some series have
     Column("closed_at", Float),
     Column("names", Text, nullable=False, server_default=""),  # all that its files gave, for search
+    Column("needs", Text, nullable=False, server_default=""),  # words, each of them a `Need`
     UniqueConstraint("patient_id", "issuer"),
     Index("ix_cases_state", "state", "id"),
     Index("ix_cases_open", "closed_at", "state"),
@@ -157,7 +158,7 @@ searches = Table(  # patients to ask the archives about
     Column("error", Text),
 )
 
-reports = Table(
+reports = Table(  # and the outlines that the node writes, which share their queues
     "reports",
     metadata,
     Column("id", Integer, primary_key=True),
@@ -165,10 +166,14 @@ reports = Table(
     Column("uid", Text, nullable=False, unique=True),
     Column("sha256", Text, nullable=False, index=True),
     Column("fingerprint", Text, nullable=False),
-    Column("result", JSON(none_as_null=True)),  # null for a withdrawal
+    Column("result", JSON(none_as_null=True)),  # null for a withdrawal or an outline
     Column("created_at", Float, nullable=False),
     Column("rule", Text),  # the name of the routing rule, if one chose its way
+    Column("is_outline", Boolean, nullable=False, server_default=false()),
+    Column("approval", JSON(none_as_null=True)),  # of an outline, unless it is a draft
 )
+
+IS_REPORT = ~reports.c.is_outline
 
 documents = Table(  # the PDF and the pictures that were made with a report
     "documents",

@@ -26,6 +26,13 @@ class Arrival:
 
 
 def index(db: Connection, arrivals: Sequence[Arrival], quiet_s: float) -> None:
+    """Enter files that someone has sent."""
+    sent = Counter((x["sender"], x["case_id"], x["role"]) for x in enter(db, arrivals, quiet_s))
+    for (sender, case_id, role), count in sent.items():
+        audit.note(db, sender, "sent", case_id, f"{count} {role}")
+
+
+def enter(db: Connection, arrivals: Sequence[Arrival], quiet_s: float) -> list[dict[str, Any]]:
     """Enter files that are in place, and make their cases due. Doing so twice does no harm."""
     uids = [each.instance.uid for each in arrivals]
     known = set(db.scalars(select(instances.c.uid).where(instances.c.uid.in_(uids))))
@@ -61,9 +68,7 @@ def index(db: Connection, arrivals: Sequence[Arrival], quiet_s: float) -> None:
         _wake(db, case_id, is_slide, quiet_s)
     for case_id, name in {(x["case_id"], x["patient"]["name"]) for x in news if x["case_id"]}:
         names.add(db, case_id, name)
-    sent = Counter((x["sender"], x["case_id"], x["role"]) for x in first_versions + resent)
-    for (sender, case_id, role), count in sent.items():
-        audit.note(db, sender, "sent", case_id, f"{count} {role}")
+    return first_versions + resent
 
 
 def _index_again(db: Connection, row: dict[str, Any]) -> bool:
@@ -71,6 +76,9 @@ def _index_again(db: Connection, row: dict[str, Any]) -> bool:
     same_uid, in_use = instances.c.uid == row["uid"], current(db, row["uid"])
     same_content = same_uid & (instances.c.sha256 == row["sha256"])
     if in_use and in_use.sha256 == row["sha256"]:
+        if row["case_id"] and not in_use.case_id:  # a measurement that a rule now marks
+            db.execute(instances.update().where(same_content).values(row))
+            return True
         # The last version sent counts, so any that came in between is out of date.
         between = instances.update().where(same_uid, instances.c.standing == Standing.PENDING)
         db.execute(between.values(standing=Standing.REPLACED))

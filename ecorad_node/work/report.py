@@ -14,7 +14,18 @@ from ecorad_node.report.chain import Current, NewReport, next_report
 from ecorad_node.report.files import show_same_ct
 from ecorad_node.result import Outcome, State
 from ecorad_node.settings import Settings
-from ecorad_node.store import audit, cases, documents, jobs, outbox, resent, schema, searches, trash
+from ecorad_node.store import (
+    audit,
+    cases,
+    documents,
+    jobs,
+    outbox,
+    own_outlines,
+    resent,
+    schema,
+    searches,
+    trash,
+)
 from ecorad_node.store.folder import Folder
 from ecorad_node.store.schema import Lane, Standing
 from ecorad_node.work.snapshot import Snapshot
@@ -24,7 +35,7 @@ CHANGED = "its input has changed meanwhile"
 
 def report(folder: Folder, case_id: int, settings: Settings) -> str:
     """It reads no slide, but leaves new ones to their own lane, which then calls for it again."""
-    resent.settle(folder, case_id, (Role.CT, Role.OUTLINE))
+    resent.settle(folder, case_id, (Role.CT, Role.OUTLINE, Role.MEASUREMENT))
     with folder.reading() as db:
         slides_job = jobs.get(db, case_id, Lane.SLIDES)
     seen = Snapshot.of(folder, case_id, settings)
@@ -40,6 +51,8 @@ def report(folder: Folder, case_id: int, settings: Settings) -> str:
     else:
         new_slides = NewSlides.GIVE_UP if slides_failed else NewSlides.LEAVE_FOR_LATER
         outcome = assess(seen.case, seen.scoring, folder.features(case_id), new_slides)
+    if outcome.drafts:
+        return _enter_drafts(folder, settings, seen, outcome)
     content = json.loads(outcome.result.to_json()) if outcome.result else None
     last, new = seen.last_report, None
     awaits_pixels = outcome.remarks.needs_pixels and not seen.case.final
@@ -58,7 +71,8 @@ def report(folder: Folder, case_id: int, settings: Settings) -> str:
         waits = awaits_pixels or outcome.remarks.slices_may_follow
         detail = [*outcome.detail, *seen.notes, *made.problems]
         recheck_at = seen.give_up_at if waits else None
-        cases.update(db, case_id, state=outcome.state, detail=detail, recheck_at=recheck_at)
+        standing = {"state": outcome.state, "needs": " ".join(sorted(outcome.remarks.needs))}
+        cases.update(db, case_id, **standing, detail=detail, recheck_at=recheck_at)
         if new:
             _queue(db, folder, settings, seen, outcome, new, content, made)
         if settings.fetch_from:
@@ -71,6 +85,17 @@ def report(folder: Folder, case_id: int, settings: Settings) -> str:
             quiet_in_s = max(seen.last_arrival(slides=True) + settings.quiet_s - time.time(), 0)
             jobs.schedule(db, schema.cases.c.id == case_id, Lane.SLIDES, quiet_in_s)
     return str(outcome.state)
+
+
+def _enter_drafts(folder: Folder, settings: Settings, seen: Snapshot, outcome: Outcome) -> str:
+    """They are new input, so the case is assessed again."""
+    with folder.transaction() as db:
+        if cases.get(db, seen.row.id).revision != seen.row.revision:
+            return CHANGED
+        for draft in outcome.drafts:
+            own_outlines.add(db, folder, settings, seen.row.id, draft.content, draft.rule)
+            audit.note(db, audit.NODE, "drafted", seen.row.id, f"outline {draft.uid}")
+    return "an outline is drafted"
 
 
 def _is_known(content: dict[str, Any] | None, seen: Snapshot) -> bool:

@@ -7,12 +7,12 @@ from typing import Any, Self
 from sqlalchemy import Row
 
 from dicom_io.instances import Role
+from ecorad_node.case import Case
 from ecorad_node.models import Scoring
-from ecorad_node.pipeline import Case
 from ecorad_node.rules.identity import record_for, unmatched_note
 from ecorad_node.rules.rulings import Rulings
 from ecorad_node.settings import Settings
-from ecorad_node.store import cases, outbox, records, spool
+from ecorad_node.store import cases, outbox, own_outlines, records, spool
 from ecorad_node.store.folder import Folder
 from ecorad_node.store.schema import Standing
 
@@ -35,8 +35,9 @@ class Snapshot:
             row, files = cases.get(db, case_id), spool.all_rows(db, case_id)
             candidates = records.with_id(db, row.patient_id)
             record = record_for(row.issuer, candidates, spool.namesakes(db, row.patient_id))
-            last = outbox.newest(db, case_id)
-        in_use = [x for x in files if x.standing == Standing.CURRENT and not x.aside]
+            last, own = outbox.newest(db, case_id), own_outlines.of(db, case_id)
+        current = [x for x in files if x.standing == Standing.CURRENT]
+        in_use = [x for x in current if not x.aside]
         arrivals = [x.received_at for x in in_use if x.role != Role.SLIDE]
         give_up_at = max(arrivals, default=0) + settings.missing_slices_wait_s
         case = Case(
@@ -45,6 +46,10 @@ class Snapshot:
             final=time.time() >= give_up_at or _gave_up_on_ct(last),
             rulings=Rulings.from_json(row.rulings),
             senders={x.uid: x.sender for x in in_use},
+            own=own,
+            aside=[
+                spool.as_instance(folder, x) for x in current if x.aside and x.role == Role.OUTLINE
+            ],
         )
         notes = [unmatched_note(candidates)] if candidates and not record else []
         if quarantined := [x for x in files if x.standing == Standing.QUARANTINED]:

@@ -12,7 +12,7 @@ from dicom_io.outlines import read_segments
 from dicom_io.stubs import stub_of
 from dicom_io.tumour import series_of
 from ecorad_node.errors import HoldError
-from ecorad_node.measure.ct import measure_ct
+from ecorad_node.measure.ct import measure_ct, measure_redrawn
 from ecorad_node.pipeline import choose_inputs
 from ecorad_node.remarks import Remarks, State
 from ecorad_node.settings import Settings
@@ -21,6 +21,8 @@ from ecorad_node.store.folder import Folder
 from ecorad_node.store.schema import Standing, instances
 from ecorad_node.work import slides
 from ecorad_node.work.snapshot import Snapshot
+
+IMAGES = (Role.CT, Role.SLIDE)
 
 
 def tidy(folder: Folder, case_id: int, settings: Settings) -> str:
@@ -33,7 +35,7 @@ def tidy(folder: Folder, case_id: int, settings: Settings) -> str:
     bared: list[Row[Any]] = []
     if closing:
         doomed = doomed | {x.id for x in seen.files if x.standing != Standing.CURRENT}
-        bared = [x for x in seen.files if x.role != Role.OUTLINE and x.id not in unused | doomed]
+        bared = [x for x in seen.files if x.role in IMAGES and x.id not in unused | doomed]
         _measure_tumour(folder, seen)
     elif expiring and not seen.last_report:  # slides that no clinical record has claimed
         doomed = doomed | {
@@ -90,8 +92,10 @@ def _measure_tumour(folder: Folder, seen: Snapshot) -> None:
     """A later model may want either number of placements."""
     with suppress(HoldError):
         if tumour := choose_inputs(seen.case, Remarks()).tumour:
+            cache = folder.features(seen.row.id)
             for placements in (None, 1):
-                measure_ct(tumour, folder.features(seen.row.id), Remarks(), placements=placements)
+                if measure_ct(tumour, cache, Remarks(), placements=placements):
+                    measure_redrawn(tumour, cache, placements)
 
 
 def _note_expiry(db: Connection, seen: Snapshot, count: int, settings: Settings) -> None:

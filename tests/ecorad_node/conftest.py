@@ -4,9 +4,10 @@ from pathlib import Path
 
 import pytest
 
+from ecorad_node.case import Case
 from ecorad_node.clinical import read_clinical
 from ecorad_node.models import Scoring
-from ecorad_node.pipeline import Case, assess
+from ecorad_node.pipeline import assess
 from ecorad_node.settings import Settings
 from ecorad_node.store.folder import open_folder
 from tests.support.dicom import instances

@@ -252,7 +252,7 @@ def test_a_page_that_fails_gives_way_to_a_plain_one(run_case, synthetic, monkeyp
 
 def test_clusters_lie_on_their_own_squares_however_the_scan_is_stored(ct, outline):
     tumour = place_segment(read_segments(*instances(outline))[0], instances(ct))
-    hu, mask, axes = tumour.hounsfield(), tumour.mask, tumour.axes_lps
+    hu, mask, axes = tumour.hounsfield, tumour.mask, tumour.axes_lps
     k, found = ecorad.cluster_map(hu, mask, axes, views.FEATURE)
     (first,) = ecorad.extract_arrays(hu, mask, axes, placements=1).placements
     assert k == first.k[views.FEATURE] == found.max() > 1

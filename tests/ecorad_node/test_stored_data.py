@@ -10,10 +10,12 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from pydicom import dcmread
+from sqlalchemy import Boolean, MetaData, create_engine, func, make_url, select
 
+from ecorad_node import operations
 from ecorad_node.errors import NodeError
 from ecorad_node.printout.stored import board_pack
-from ecorad_node.store import backup, overview, schema
+from ecorad_node.store import backup, database, overview, schema
 from ecorad_node.store.folder import NODE_LOCK, Folder, open_folder
 from tests.support.dicom import numbers, replaced_uid
 from tests.support.pages import page_texts
@@ -22,12 +24,71 @@ from tests.support.servers import Archive
 from tests.support.stepped import SteppedNode
 
 
+def released(version, scratch):
+    with tarfile.open(Path(__file__).parent / f"released/folder-{version}.tar.xz") as file:
+        file.extractall(scratch / "old", filter="data")
+    return scratch / "old/node"
+
+
 @pytest.fixture
 def format_1(tmp_path):
     """What version 0.2.0 left of patients 1 to 5 and 9, each at another step."""
-    with tarfile.open(Path(__file__).parent / "released/folder-1.tar.xz") as file:
-        file.extractall(tmp_path / "old", filter="data")
-    return tmp_path / "old/node"
+    return released(1, tmp_path)
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "postgresql"])
+def test_a_folder_of_format_2_opens_whole_and_its_work_goes_on(kind, request, tmp_path):
+    """Version 0.3.0 left it. Patient 1 is closed, 5 is undelivered, and 6 is in the inbox."""
+    path = released(2, tmp_path)
+    if kind == "postgresql":
+        url = request.getfixturevalue(kind).new_database()
+        move_to_postgresql(path, url)
+    with open_folder(path) as folder:
+        with folder.reading() as db:
+            assert compare_metadata(MigrationContext.configure(db), schema.metadata) == []
+        node = SteppedNode(folder, tmp_path)
+        before = overview.page(folder)[::-1]
+        assert [(x.state, x.reports, x.closed) for x in before] == [
+            *(("reported", 1, True), ("withdrawn", 2, False), ("reported", 1, False)),
+            *(("held", 0, False), ("reported", 1, False)),
+        ]
+        needs = [x.needs.split() for x in sorted(node.rows(schema.cases))]
+        assert needs == [[], [], ["stage"], ["identity"], []]
+        assert [len(node.rows(x)) for x in (schema.users, schema.outcomes)] == [1, 1]
+        assert "3 years" in page_texts(board_pack(folder, [1]))[1]
+
+        operations.rescore(folder, "test")
+        assert [x.reports for x in node.settle()] == [1, 2, 1, 0, 1, 1]
+        node.stage(clinical_row(1, t_stage="pT4a"))
+        node.settle()
+    sent = sorted(map(dcmread, (tmp_path / "out").glob("*.dcm")), key=lambda x: x.PatientID)
+    old = dcmread(before[0].report_file)
+    assert [x.PatientID[-1] for x in sent] == ["1", "5", "6"]
+    assert replaced_uid(sent[0]) == old.SOPInstanceUID
+    assert numbers(sent[0])["EcoRad signature"] == numbers(old)["EcoRad signature"]
+
+
+def move_to_postgresql(path, url):
+    """With its tables as they are, which `restore` would bring up to date first."""
+    old, new = create_engine(f"sqlite:///{path}/node.sqlite"), database.connect(make_url(url))
+    tables = MetaData()
+    tables.reflect(old)
+    with old.connect() as source, new.begin() as target:
+        for table in tables.sorted_tables:
+            for column in (x for x in table.c if isinstance(x.type, Boolean)):
+                column.server_default = (
+                    schema.metadata.tables[table.name].c[column.name].server_default
+                )
+            table.create(target)
+            for row in source.execute(table.select()).mappings():
+                target.execute(table.insert(), {k: v for k, v in row.items() if v is not None})
+            if "id" in table.c:
+                sequence = func.pg_get_serial_sequence(table.name, "id")
+                target.execute(select(func.setval(sequence, func.max(table.c.id))))
+    old.dispose()
+    new.dispose()
+    (path / "node.sqlite").unlink()
+    (path / "database.url").write_text(url)
 
 
 def test_a_folder_of_format_1_opens_whole_and_its_work_goes_on(format_1, tmp_path):

@@ -1,0 +1,45 @@
+"""Everything at hand for one patient. The pipeline needs nothing else."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from dicom_io.instances import Instance, Role
+from ecorad_node.rules.rulings import Approval, Rulings
+from ecorad_node.settings.routing import Rule, case_rule
+from nomogram import Record
+
+
+@dataclass(frozen=True)
+class Case:
+    """`final` means that no more CT slices will come. `senders` says who sent each instance.
+
+    `own` holds the outlines that the node wrote, each with its approval unless it is a draft.
+    `aside` are outlines that a person has taken out. They serve only to know their copies by.
+    """
+
+    instances: Sequence[Instance]
+    record: Record | None
+    final: bool
+    rulings: Rulings = field(default_factory=Rulings)
+    senders: Mapping[str, str] = field(default_factory=dict)
+    own: Mapping[str, Approval | None] = field(default_factory=dict)
+    aside: Sequence[Instance] = ()
+
+    def having(self, role: Role) -> list[Instance]:
+        return sorted((x for x in self.instances if x.role is role), key=lambda x: x.uid)
+
+    @property
+    def passed_over(self) -> set[str]:
+        """The outlines that a person has ruled out, or has approved another in place of."""
+        found = set(self.rulings.passed_over)
+        for outline in self.having(Role.OUTLINE):
+            if outline.uid not in self.rulings.passed_over and (x := self.own.get(outline.uid)):
+                found |= x.replaces
+        return found
+
+    def rule(self, rules: Sequence[Rule], inputs: Iterable[Instance]) -> Rule | None:
+        """Nobody sent an outline of our own, so the measurements stand in for it."""
+        inputs = list(inputs)
+        if any(each.uid in self.own for each in inputs):
+            inputs = [x for x in inputs if x.uid not in self.own] + self.having(Role.MEASUREMENT)
+        return case_rule(rules, ((x, self.senders.get(x.uid, "")) for x in inputs))

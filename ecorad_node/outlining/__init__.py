@@ -1,0 +1,1 @@
+"""From a viewer's line to a draft outline, and from a draft to an approved one."""
