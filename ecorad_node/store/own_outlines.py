@@ -25,7 +25,12 @@ def add(
     sha256 = trash.store(folder, content)
     instance = read_instance(folder.file(sha256), digest=sha256)
     spool.enter(db, [spool.Arrival(instance, audit.NODE, time.time())], quiet_s=0)
-    row: dict[str, Any] = {"case_id": case_id, "uid": instance.uid, "sha256": sha256, "fingerprint": ""}
+    row: dict[str, Any] = {
+        "case_id": case_id,
+        "uid": instance.uid,
+        "sha256": sha256,
+        "fingerprint": "",
+    }
     stored = approval and approval.to_json()
     outbox.add(db, settings, rule, **row, result=None, is_outline=True, approval=stored)
 
