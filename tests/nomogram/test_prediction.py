@@ -1,14 +1,17 @@
 import json
 import math
-from dataclasses import replace
+from dataclasses import asdict, replace
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import ecorad
 from nomogram import ModelError, RiskLimits, load_model, predict, read_records
+from nomogram.model import survival
 from nomogram.model_file import BUNDLED
+from nomogram.prediction import predict_all
 
 MODEL = load_model()
 K = dict.fromkeys(ecorad.FEATURE_NAMES, 2.5)
@@ -124,6 +127,33 @@ def test_a_sites_own_immune_score_enters_only_the_exploratory_estimate(record):
     assert found.exploratory == predict(MODEL, record(immune_score="0.4")).estimate
     assert found.exploratory_term == "immune_score"
     assert predict(MODEL, record(immune_score="0.9"), site_immune_score=0.4).exploratory is None
+
+
+def test_many_patients_at_once_get_what_each_gets_alone(record, monkeypatch):
+    monkeypatch.setattr("nomogram.prediction.AT_ONCE", 2)
+    kinds = [{}, {"morisita_cd3": "0.2"}, {"morisita_cd3": "0.8"}, {"immune_score": "0.4"}]
+    kinds += [{"m_stage": "M1"}, {"m_stage": "M0"}, {"t_stage": "cT3"}, {"n_stage": ""}]
+    records = [
+        replace(record(age=age, **cells), features=features)
+        for age, features in (("50", K), ("60", {}), ("70", dict.fromkeys(K, 4.0)), ("80", K))
+        for cells in kinds
+    ]
+
+    def rounded(found):
+        return json.loads(json.dumps(asdict(found)), parse_float=lambda x: round(float(x), 9))
+
+    for metastatic in (False, True):
+        together = predict_all(MODEL, records, metastatic=metastatic)
+        alone = [predict(MODEL, each, metastatic=metastatic) for each in records]
+        assert list(map(rounded, together)) == list(map(rounded, alone))
+
+
+def test_the_limits_are_quantiles_of_the_bootstrap_rounds(record):
+    terms = {"t_stage": 3, "n_stage": 1, "age": 60}
+    clinical = MODEL.submodel("clinical")
+    rounds = survival(clinical.all_fits[2][:, 0], clinical.linear_predictor(terms, slice(None)))
+    found = predict(MODEL, replace(record(), features={})).estimate.survival_36
+    assert [found.low, found.high] == pytest.approx(np.quantile(rounds[1:], [0.025, 0.975]))
 
 
 @given(t=st.integers(1, 3), n=st.integers(0, 1), age=st.integers(18, 100))
