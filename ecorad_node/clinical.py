@@ -2,16 +2,23 @@
 
 from pathlib import Path
 
-from nomogram import Record, TableError, read_records
+from nomogram import Record, TableError
+from nomogram.records import REQUIRED, records_of
+from nomogram.tables import Row, read_table
 
 
 def read_clinical(path: Path) -> list[Record]:
+    return clinical_records(read_table(path, REQUIRED))
+
+
+def clinical_records(rows: list[Row]) -> list[Record]:
     """A case is one tumour with one surgery, so a patient's rows must not disagree."""
-    records: dict[tuple[str, str], Record] = {}
-    for record in read_records(path):
-        if records.setdefault((record.patient_id, record.issuer), record) != record:
+    seen: dict[tuple[str, str], tuple[Record, int]] = {}
+    for row, record in zip(rows, records_of(rows), strict=True):
+        first, line = seen.setdefault((record.patient_id, record.issuer), (record, row.line))
+        if first != record:
             raise TableError(
-                f"{path}: patient {record.patient_id!r} has two rows that differ. "
-                "Keep the row of the one tumour to be scored."
+                f"{row.path}: patient {record.patient_id!r} has two rows that differ, {line} and "
+                f"{row.line}. Keep the row of the one tumour to be scored."
             )
-    return list(records.values())
+    return [record for record, _ in seen.values()]

@@ -15,7 +15,7 @@ from nomogram.likelihood import Flags, Floats
 from nomogram.measured import Measured, how_measured
 from nomogram.model import Model
 from nomogram.prediction import term_values
-from nomogram.records import OUTCOMES, REQUIRED, Record, records_of
+from nomogram.records import OUTCOMES, REQUIRED, Record, patient_of, records_of
 from nomogram.tables import Row, read_table
 from nomogram.terms import CLINICAL_TERMS, SCORE_TERMS, SECOND_READER, group_of
 
@@ -122,7 +122,7 @@ def refuse_repeats(rows: Iterable[Row]) -> None:
     """A row with no issuer may be the patient of any issuer."""
     seen: dict[str, dict[str, Row]] = defaultdict(dict)
     for row in rows:
-        patient_id, issuer = row.text("patient_id"), row.text("issuer")
+        patient_id, issuer = patient_of(row)
         namesakes = seen[patient_id]
         same = (x for other, x in namesakes.items() if other == issuer or not (other and issuer))
         if patient_id and (first := next(same, None)):

@@ -43,7 +43,7 @@ def covariate(rows: Sequence[Row], column: str) -> dict[str, Floats]:
     words = [row.get(column, category) for row in rows]
     if column in SEX_COLUMNS:
         words = [_SEXES.get(word or "", word) for word in words]
-    elif all(word is None or word.lstrip("+-.,")[:1].isdigit() for word in words):
+    elif all(word is None or word.lstrip("+-\u2212.,")[:1].isdigit() for word in words):
         return {column: numbers(rows, column)}
     categories = sorted(set(filter(None, words)))
     if len(categories) > MOST_CATEGORIES:

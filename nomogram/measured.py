@@ -12,6 +12,7 @@ from nomogram.terms import LABELS, PREFIXES, is_imaging
 
 DEFINITION_PREFIX = "definition_"
 STUDY_K = "ecorad-k/1"  # what K means in a table that does not say
+_PLACEMENTS = partial(cells.number, low=1, high=100)
 
 
 @dataclass(frozen=True)
@@ -46,8 +47,8 @@ def how_measured(rows: Sequence[Row], features: Iterable[Mapping[str, float]]) -
     terms, most, fractional = list(filter(is_imaging, LABELS)), 0, False
     for row, values in zip(rows, features, strict=True):
         k = [value for name, value in values.items() if name.startswith(PREFIXES["ecorad"])]
-        fractional = fractional or any(value % 1 for value in k)
-        most = max(most, int(row.get("placements", partial(cells.number, low=1, high=100)) or 0))
+        fractional = fractional or any(value % 1 for value in set(k))
+        most = max(most, int(row.get("placements", _PLACEMENTS) or 0))
         for term in terms:
             column = DEFINITION_PREFIX + term
             found = row.get(column, str) or (STUDY_K if k and term == "ecorad" else None)

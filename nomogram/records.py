@@ -1,20 +1,23 @@
 """A patient's row in a clinical table or a cohort."""
 
-import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from datetime import date
-from functools import lru_cache, partial
+from functools import partial
 from pathlib import Path
 
 from nomogram import anatomy, cells, staging
 from nomogram.staging import Category
-from nomogram.tables import Row, read_table
+from nomogram.tables import Row, column_key, read_table
 from nomogram.terms import PREFIXES
 
 REQUIRED = ("patient_id", "t_stage", "n_stage", "age")
 OUTCOMES = ("os_months", "os_event")
 _TREATMENTS = ("chemotherapy", "radiotherapy", "chemoradiotherapy", "chemoradiation", "crt", "tnt")
+# Made once, because what a parser gives for a text is remembered.
+_T, _N, _M = (partial(staging.category, letter) for letter in "TNM")
+_TREATED = partial(cells.yes_or_no, yes=_TREATMENTS)
+_MONTHS, _K = partial(cells.number, low=0, high=900), partial(cells.number, low=1, high=5)
 
 
 @dataclass(frozen=True)
@@ -58,52 +61,75 @@ def records_of(
     rows: list[Row], *, features: Collection[str] | None = None, outcomes: bool = False
 ) -> list[Record]:
     _refuse_graded_immune_scores(rows)
-    return [_record(row, features, outcomes) for row in rows]
+    values = _features(rows, list(features or ()))
+    return [
+        _record(row, each, features is not None, outcomes)
+        for row, each in zip(rows, values, strict=True)
+    ]
 
 
-def _record(row: Row, features: Collection[str] | None, outcomes: bool) -> Record:
-    patient_id = row.text("patient_id")
+def _features(rows: list[Row], names: list[str]) -> Iterator[dict[str, float]]:
+    """Each row's features that are not blank."""
+    columns = [(name, column_key(name), name.startswith(PREFIXES["ecorad"])) for name in names]
+    known: dict[str | None, float] = {}  # K takes few values, so each spelling is parsed once
+    for row in rows:
+        values = {}
+        for name, key, is_k in columns:
+            if is_k and (value := known.get(row.cells.get(key))):
+                values[name] = value
+            elif (value := feature_value(row, name)) is not None:
+                values[name] = value
+                if is_k:
+                    known[row.cells[key]] = value
+        yield values
+
+
+def patient_of(row: Row) -> tuple[str, str]:
+    """The id and the issuer."""
+    patient_id = row.identifier("patient_id")
+    if patient_id.casefold().removesuffix(":") in ("total", "totals", "grand total"):
+        raise row.error("patient_id", "this is a row of totals; delete it")
+    return patient_id, row.identifier("issuer")
+
+
+def _record(row: Row, features: dict[str, float], imaging: bool, outcomes: bool) -> Record:
+    patient_id, issuer = patient_of(row)
     if not patient_id:
         raise row.error("patient_id", "it is empty")
-    if re.fullmatch(r"\d[.,]\d+E\+\d+", patient_id):
-        raise row.error("patient_id", "a spreadsheet has rounded it; format the column as text")
-    values = {name: feature_value(row, name) for name in features or ()}
     exclusion = row.get("exclusion", str)
     months, died = outcome_of(row) if outcomes else (None, None)
     return Record(
         patient_id=patient_id,
-        issuer=row.text("issuer"),
-        t_stage=row.get("t_stage", partial(staging.category, "T")),
-        n_stage=row.get("n_stage", partial(staging.category, "N")),
-        m_stage=row.get("m_stage", partial(staging.category, "M")),
+        issuer=issuer,
+        t_stage=row.get("t_stage", _T),
+        n_stage=row.get("n_stage", _N),
+        m_stage=row.get("m_stage", _M),
         stage=row.get("stage", staging.stage_group),
-        age=row.get("age", partial(cells.number, low=0, high=120)),
+        age=row.get("age", cells.years),
         birth_date=row.get("birth_date", cells.calendar_date),
         surgery_date=row.get("surgery_date", cells.calendar_date),
-        accession=row.get("accession", str),
+        accession=_accession(row),
         site=row.get("site", anatomy.site),
-        neoadjuvant=row.get("neoadjuvant", partial(cells.yes_or_no, yes=_TREATMENTS)),
+        neoadjuvant=row.get("neoadjuvant", _TREATED),
         exclusion=None if exclusion is None or cells.says_no(exclusion) else exclusion,
         immune_score=row.get("immune_score", _immune_score),
-        morisita_cd3=row.get("morisita_cd3", cells.share) if features is not None else None,
+        morisita_cd3=row.get("morisita_cd3", cells.share) if imaging else None,
         os_months=months,
         os_event=died,
-        features={name: value for name, value in values.items() if value is not None},
+        features=features,
     )
 
 
 def outcome_of(row: Row) -> tuple[float | None, bool | None]:
-    months = row.get("os_months", partial(cells.number, low=0, high=900))
-    return months, row.get("os_event", cells.event)
+    return row.get("os_months", _MONTHS), row.get("os_event", cells.event)
 
 
 def feature_value(row: Row, name: str) -> float | None:
-    return row.get(name, _k) if name.startswith(PREFIXES["ecorad"]) else row.number(name)
+    return row.get(name, _K) if name.startswith(PREFIXES["ecorad"]) else row.number(name)
 
 
-@lru_cache(maxsize=1024)
-def _k(text: str) -> float:
-    return cells.number(text, 1, 5)
+def _accession(row: Row) -> str | None:
+    return row.identifier("accession") if row.get("accession", str) else None
 
 
 def _immune_score(text: str) -> float:

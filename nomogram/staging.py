@@ -25,7 +25,7 @@ class Category:
 
 
 def _squeezed(text: str) -> str:
-    return re.sub(r"\s|(?<=\d)[.,]0+$", "", text.casefold())
+    return re.sub(r"\s|(?<=\d)[.,]0+$", "", text.casefold().removesuffix("."))
 
 
 def category(letter: str, text: str) -> Category:

@@ -1,123 +1,164 @@
-"""Reads a table as people save it: any usual separator, titles above it and empty rows."""
+"""Finds the table in a text file or a workbook, below any titles and among empty rows."""
 
 import csv
 import io
 import re
-import unicodedata
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import TypeVar
 
-from nomogram.cells import number
+from nomogram import workbooks
+from nomogram.cells import TWICE, from_cell
 from nomogram.errors import TableError
+from nomogram.rows import Row, Table, column_key
 
-T = TypeVar("T")
+__all__ = ["Limits", "Row", "Table", "column_key", "read_table"]
 
-MOST_BYTES = 512 * 2**20
 HEADER_WITHIN_ROWS = 50
 SEPARATORS = ",;\t|"
-BLANKS = frozenset({"", "-", "na", "n/a", "#n/a", "nan", "null", "unknown"})
+# Passing over one of these would drop a fact that bars an estimate, or that picks the images.
+OTHER_NAMES = {
+    "age": "age(years?|yrs|y|atsurgery)",
+    "m_stage": "mcategory",
+    "neoadjuvant": "neoadjuvant(therapy|treatment|yesno|yn)",
+    "exclusion": "exclusions|exclusionreason",
+    "birth_date": "dateofbirth|dob",
+    "surgery_date": "dateofsurgery",
+    "accession": "accession(number|no)",
+}
+_OTHER_NAME = re.compile("|".join(f"(?P<{name}>{x})" for name, x in OTHER_NAMES.items()))
+_PADDING = "\0\u200b\ufeff"
+_HIDDEN = re.compile(f"['{_PADDING}]")
 
-
-@dataclass(frozen=True, eq=False)
-class Table:
-    """A file, with its headers as they are written."""
-
-    path: Path
-    separator: str
-    headers: tuple[str, ...]
+Lines = Iterable[Sequence[str]]
 
 
 @dataclass(frozen=True)
-class Row:
-    """One row's cells by `column_key`, and where it stands in its file."""
+class Limits:
+    """`advice` ends the message that refuses a larger table."""
 
-    table: Table
-    line: int
-    cells: dict[str, str]
-
-    @property
-    def path(self) -> Path:
-        return self.table.path
-
-    def text(self, column: str) -> str:
-        return self.cells.get(column_key(column), "")
-
-    def get(self, column: str, parse: Callable[[str], T]) -> T | None:
-        """Parse a cell, or return None if it is blank or the table has no such column."""
-        text = self.text(column)
-        if text.casefold() in BLANKS:
-            return None
-        try:
-            return parse(unicodedata.normalize("NFKC", text))  # full-width digits, for one
-        except ValueError as error:
-            raise self.error(column, f"{text[:60]!r} {error}") from None
-
-    def number(self, column: str) -> float | None:
-        """A number of any size, for which `1,234` may mean two things."""
-        text = self.text(column)
-        if self.table.separator != ";" and re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", text):
-            raise self.error(column, f"the comma in {text!r} could mark decimals or thousands")
-        return self.get(column, number)
-
-    def error(self, column: str, cause: str) -> TableError:
-        return TableError(f"{self.path}, row {self.line}, column {column}: {cause}.")
+    most_bytes: int = 512 * 2**20
+    most_rows: int = 1_000_000
+    advice: str = "Split it."
 
 
-@lru_cache(maxsize=2**14)
-def column_key(header: str) -> str:
-    """`T Stage`, `t-stage` and `TSTAGE` all name the column `t_stage`."""
-    return re.sub(r"[\s_-]+", "", header).casefold()
-
-
-def read_table(path: Path, required: Collection[str]) -> list[Row]:
+def read_table(path: Path, required: Collection[str], limits: Limits = Limits()) -> list[Row]:
     """Return the rows below the first one that names all the `required` columns."""
     try:
-        if path.stat().st_size > MOST_BYTES:
-            raise TableError(f"{path}: it is larger than {MOST_BYTES // 2**20} MiB.")
-        text = path.read_text("utf-8-sig")
-        return _rows(path, text, *_find_header(path, text, required))
+        if path.stat().st_size > limits.most_bytes:
+            raise TableError(
+                f"{path}: it is larger than {limits.most_bytes >> 20} MiB. {limits.advice}"
+            )
+        content = path.read_bytes()
     except OSError as error:
         raise TableError(f"{path}: {error.strerror}.") from error
+    if workbooks.is_workbook(content):
+        return _from_workbook(path, content, required, limits)
+    try:
+        return _from_text(path, content.decode("utf-8-sig"), required, limits)
     except UnicodeDecodeError as error:
-        raise TableError(f"{path}: it is not UTF-8 text. Save it as CSV UTF-8.") from error
+        raise TableError(
+            f"{path}: it is not UTF-8 text. Save it as CSV UTF-8, or as an Excel workbook."
+        ) from error
     except csv.Error as error:
         raise TableError(f"{path}: it is not a well-formed table ({error}).") from error
 
 
-def _find_header(path: Path, text: str, required: Collection[str]) -> tuple[str, int]:
+def _from_text(path: Path, text: str, required: Collection[str], limits: Limits) -> list[Row]:
+    source = io.StringIO(text, newline=None)
+
+    def lines(separator: str, strict: bool = False) -> Lines:
+        source.seek(0)
+        return csv.reader(source, delimiter=separator, skipinitialspace=True, strict=strict)
+
+    readings = {each: partial(lines, each) for each in SEPARATORS}
+    separator, index = next(_header_rows(path, readings, required))
+    return _rows(path, separator, lines(separator, strict=True), index, required, limits)
+
+
+def _from_workbook(
+    path: Path, content: bytes, required: Collection[str], limits: Limits
+) -> list[Row]:
+    sheets = workbooks.visible_sheets(path, content, limits.most_bytes)
+    (name, index), *others = _header_rows(path, sheets, required, " on a visible sheet")
+    if others:
+        raise TableError(
+            f"{path}: the sheets {name!r} and {others[0][0]!r} could each be the table. "
+            "Hide or delete all such sheets but one."
+        )
+    return _rows(path, None, sheets[name](), index, required, limits)
+
+
+def _header_rows(
+    path: Path,
+    readings: Mapping[str, Callable[[], Lines]],
+    required: Collection[str],
+    where: str = "",
+) -> Iterator[tuple[str, int]]:
+    """Each reading that has the columns, with the index of its header. There is at least one."""
     fewest = set(required)
-    for separator in SEPARATORS:
-        rows = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-        for index, cells in enumerate(islice(rows, HEADER_WITHIN_ROWS)):
-            keys = set(map(column_key, cells))
-            fewest = min(fewest, {x for x in required if column_key(x) not in keys}, key=len)
-            if not fewest:
-                return separator, index
-    raise TableError(f"{path}: it has no column named {', '.join(sorted(fewest))}.")
+    for name, lines in readings.items():
+        with suppress(csv.Error):  # by the wrong separator, a wide row is one oversized cell
+            for index, cells in enumerate(islice(lines(), HEADER_WITHIN_ROWS)):
+                keys = set(map(column_key, _headers(cells, required)))
+                missing = {each for each in required if column_key(each) not in keys}
+                fewest = min(fewest, missing, key=len)
+                if not missing:
+                    yield name, index
+                    break
+    if fewest:
+        raise TableError(f"{path}: it has no column named {', '.join(sorted(fewest))}{where}.")
 
 
-def _rows(path: Path, text: str, separator: str, header_index: int) -> list[Row]:
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
-    table = Table(path, separator, tuple(next(islice(reader, header_index, None))))
-    names = list(map(column_key, table.headers))
-    if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
-        raise TableError(f"{path}: it has two columns named {repeated[0]}.")
-    rows = []
-    for line, raw in enumerate(reader, header_index + 2):
-        cells = [cell.strip() for cell in raw]
-        if not any(cells) or all(column_key(x) == y for x, y in zip(cells, names, strict=False)):
+def _headers(cells: Sequence[str], required: Collection[str]) -> Iterator[str]:
+    """Another name stands for a column that the table lacks, unless it is asked for itself."""
+    keys, asked = set(map(column_key, cells)), set(map(column_key, required))
+    for cell in _trimmed(cells):
+        match = _OTHER_NAME.fullmatch(key := column_key(cell))
+        name = match.lastgroup if match and key not in asked else None
+        yield name if name and column_key(name) not in keys else cell
+
+
+def _trimmed(cells: Sequence[str]) -> list[str]:
+    if _HIDDEN.search("".join(cells)):
+        return [from_cell(cell).strip().strip(_PADDING).strip() for cell in cells]
+    return list(map(str.strip, cells))
+
+
+def _rows(
+    path: Path,
+    separator: str | None,
+    lines: Lines,
+    header_index: int,
+    required: Collection[str],
+    limits: Limits,
+) -> list[Row]:
+    below = islice(lines, header_index, None)
+    written = next(below)
+    table = Table(path, separator, tuple(_headers(written, required)))
+    names, as_written = list(map(column_key, table.headers)), list(map(column_key, written))
+    repeated = {name: TWICE for name, count in Counter(names).items() if name and count > 1}
+    for line, raw in enumerate(below, header_index + 2):
+        cells = _trimmed(raw)
+        if separator is None:  # a sheet's rows end at their last value
+            cells = cells[: len(names)] + [""] * (len(names) - len(cells))
+        if not any(cells) or all(
+            column_key(x) == y for x, y in zip(cells, as_written, strict=False)
+        ):
             continue  # empty, or the header again where two exports were joined
         # Too few cells may be a cut-off file, and too many an unquoted separator in a value.
         if any(cells[len(names) :]) or any(names[len(cells) :]):
             raise TableError(
                 f"{path}, row {line}: it has {len(cells)} cells, and the header {len(names)}."
             )
-        rows.append(Row(table, line, dict(zip(names, cells, strict=False))))
-    if not rows:
+        if len(table.rows) == limits.most_rows:
+            raise TableError(f"{path}: it has more than {limits.most_rows:,} rows. {limits.advice}")
+        table.rows.append(row := Row(table, line, dict(zip(names, cells, strict=False))))
+        row.cells.update(repeated)
+    if not table.rows:
         raise TableError(f"{path}: it has a header and no rows.")
-    return rows
+    return table.rows

@@ -26,6 +26,7 @@ from ecorad_node.cli import (
     users,
 )
 from ecorad_node.cli.output import REFUSED, complain
+from ecorad_node.compiling import provide_cache
 
 app = typer.Typer(
     add_completion=False,
@@ -99,6 +100,7 @@ def main() -> None:
     # Large libraries make many lasting objects. Sweeping them would be a fifth of a short run.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    provide_cache()
     warnings.filterwarnings("ignore", module="(pydicom|highdicom|wsidicom)")
     try:
         app(prog_name="ecorad")

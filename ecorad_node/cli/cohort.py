@@ -5,13 +5,13 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ecorad_node.cli.output import complain, progress_bar, say
+from ecorad_node.cli.output import complain, csv_name, progress_bar, say
 from ecorad_node.errors import NodeError
 
 
 def draft(
     folder: Annotated[Path, Argument(help="DICOM files, or a node's data folder.")],
-    out: Annotated[Path, Option(help="The manifest to write.")],
+    out: Annotated[Path, Option(help="The manifest to write.", callback=csv_name)],
     clinical: Annotated[Path | None, Option(help="A table to join by patient_id.")] = None,
 ) -> None:
     """List each patient's files in a manifest."""
@@ -22,7 +22,7 @@ def draft(
 
 def extract(
     manifest: Annotated[Path, Argument(help="A table with patient_id, ct, outline and slides.")],
-    out: Annotated[Path, Option(help="The table to write.")],
+    out: Annotated[Path, Option(help="The table to write.", callback=csv_name)],
     size: Annotated[int, Option(min=3, max=10, help="A square's side in pixels.")] = 4,
     placements: Annotated[
         int | None, Option(help="1 for the paper's single grid. The default is the mean of all.")

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from ecorad_node.cli.folder import Data, opened, user
-from ecorad_node.cli.output import complain, say
+from ecorad_node.cli.output import complain, csv_name, say
 from ecorad_node.errors import NodeError
 
 outcomes = Typer(no_args_is_help=True, rich_markup_mode=None, help="Supply survival, to retrain.")
@@ -31,7 +31,9 @@ def import_outcomes(
         )
 
 
-def export(data: Data, out: Annotated[Path, Option(help="The table to write.")]) -> None:
+def export(
+    data: Data, out: Annotated[Path, Option(help="The table to write.", callback=csv_name)]
+) -> None:
     """Write a node's results, records and outcomes as a table for `ecorad train`."""
     from ecorad_node.cohort.export import cohort_rows
     from ecorad_node.cohort.table import write_table

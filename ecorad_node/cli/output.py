@@ -4,6 +4,7 @@ import json
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Annotated, Any, Protocol
 
 import typer
@@ -11,6 +12,13 @@ import typer
 REFUSED = 2
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def csv_name(path: Path) -> Path:
+    """Checks an option. Excel would not open CSV under a workbook's name."""
+    if path.suffix.lower() in (".xls", ".xlsx", ".ods"):
+        raise typer.BadParameter("the table is written as CSV, so end its name with .csv.")
+    return path
 
 
 def _printable(text: str) -> str:

@@ -1,11 +1,9 @@
 """Commands that give survival estimates without a running node."""
 
-import csv
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Exit, Option, echo
 
 from ecorad_node.cli.node import Config, ModelOption
 from ecorad_node.cli.output import REFUSED, complain, say
@@ -65,23 +63,23 @@ def predict(
     """Print a survival estimate for each row of a table, as CSV."""
     import nomogram
     from ecorad_node.settings import load_settings
-    from nomogram.cells import as_cell
     from nomogram.measured import how_measured
+    from nomogram.prediction import predict_all
     from nomogram.records import REQUIRED, records_of
     from nomogram.tables import read_table
+    from nomogram.writing import as_csv
 
     settings = load_settings(config, model=model)
     loaded, rows = nomogram.load_model(settings.model), read_table(table, REQUIRED)
     records = records_of(rows, features=loaded.features)
     how_measured(rows, (each.features for each in records)).check(loaded, str(table))
     limits, metastatic = settings.risk_limits, loaded.recipe == "paper"
-    writer = csv.DictWriter(sys.stdout, COLUMNS, lineterminator="\n")
-    writer.writeheader()
-    for record in records:
-        row = _cells(nomogram.predict(loaded, record, limits=limits, metastatic=metastatic))
-        writer.writerow(
-            {"patient_id": as_cell(record.patient_id), "issuer": as_cell(record.issuer), **row}
-        )
+    predictions = predict_all(loaded, records, limits=limits, metastatic=metastatic)
+    scored = (
+        {"patient_id": record.patient_id, "issuer": record.issuer, **_cells(prediction)}
+        for record, prediction in zip(records, predictions, strict=True)
+    )
+    echo(as_csv(COLUMNS, scored), nl=False)  # as bytes, so that it is UTF-8 in any locale
 
 
 def _cells(prediction: "Prediction") -> dict[str, str | None]:

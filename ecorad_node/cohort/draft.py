@@ -75,7 +75,7 @@ def draft(source: Path, out: Path, clinical: Path | None, tell: Callable[[str], 
         if fitting := record_for(issuer, [x for x, _ in candidates], namesakes[patient_id]):
             row = next(row for record, row in candidates if record is fitting)
             names = {column_key(name): name for name in cells}
-            given = {names.get(column_key(x), x.strip()): row.text(x) for x in row.table.headers}
+            given = {names.get(column_key(x), x): row.portable(x) for x in row.table.headers}
             cells |= {
                 x: y
                 for x, y in given.items()

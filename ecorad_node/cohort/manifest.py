@@ -48,9 +48,9 @@ def read_manifest(path: Path) -> list[Entry]:
     return [
         Entry(
             record=record,
-            image_id=row.text(IMAGE_ID) or record.patient_id,
+            image_id=row.identifier(IMAGE_ID) or record.patient_id,
             paths={column: _paths(row, column) for column in FILE_COLUMNS},
-            cells={header: row.text(header) for header in headers},
+            cells={header: row.portable(header) for header in headers},
         )
         # Outcomes are read so that a slip in them is found now, and not after hours of work.
         for row, record in zip(rows, records_of(rows, outcomes=True), strict=True)

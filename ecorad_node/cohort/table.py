@@ -1,7 +1,5 @@
 """Writes the cohort's table."""
 
-import csv
-import io
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -9,21 +7,17 @@ from ecorad_node.cohort.manifest import Entry
 from ecorad_node.cohort.patient import Extracted
 from ecorad_node.files import write_durably
 from nomogram.anatomy import Site
-from nomogram.cells import as_cell
 from nomogram.measured import DEFINITION_PREFIX
 from nomogram.sizes import SIZE_COLUMN
 from nomogram.tables import column_key
+from nomogram.writing import as_csv
 
 PROBLEMS = "extraction_problems"
 
 
 def write_table(path: Path, rows: Sequence[Mapping[str, str]]) -> None:
     columns = list(dict.fromkeys(name for row in rows for name in row))
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(map(as_cell, columns))
-    writer.writerows([as_cell(row.get(name, "")) for name in columns] for row in rows)
-    write_durably(path, text.getvalue().encode(errors="backslashreplace"))
+    write_durably(path, as_csv(columns, rows))
 
 
 def feature_rows(

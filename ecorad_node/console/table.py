@@ -12,7 +12,7 @@ from fastapi.concurrency import run_in_threadpool
 from sqlalchemy import Connection, select
 
 from ecorad_node import operations
-from ecorad_node.clinical import read_clinical
+from ecorad_node.clinical import clinical_records
 from ecorad_node.console.heading import version_of
 from ecorad_node.console.uploads import received
 from ecorad_node.console.visit import Clinician, Visit
@@ -22,15 +22,12 @@ from ecorad_node.store import audit, records, spool
 from ecorad_node.store.schema import LIVING, cases
 from nomogram import Record, TableError, population
 from nomogram.records import REQUIRED
-from nomogram.tables import column_key, read_table
+from nomogram.tables import Limits, column_key, read_table
 
 router = APIRouter()
 
-MOST_BYTES, MOST_LINES = 8 * 2**20, 2000
-TOO_LARGE = (
-    f"The console takes a table of up to {MOST_LINES:,} lines and {MOST_BYTES >> 20} MiB. "
-    "Split it, or use `ecorad clinical import`."
-)
+LIMITS = Limits(8 * 2**20, 2000, "Split it, or use `ecorad clinical import`.")
+TOO_LARGE = f"The console takes a table of up to {LIMITS.most_bytes >> 20} MiB. {LIMITS.advice}"
 
 
 @dataclass(frozen=True)
@@ -59,7 +56,7 @@ class Reading:
 @router.post("/upload/table")
 async def upload_table(visit: Clinician, confirm: str = "") -> Response:
     """`confirm` is the version that the preview gave."""
-    async with received(visit, MOST_BYTES, TOO_LARGE) as arrival:
+    async with received(visit, LIMITS.most_bytes, TOO_LARGE) as arrival:
         return await run_in_threadpool(_preview_or_store, visit, arrival.path, confirm)
 
 
@@ -89,18 +86,15 @@ def _preview_or_store(visit: Visit, path: Path, confirm: str) -> Response:
 
 def _read(path: Path) -> tuple[list[Record], list[str]]:
     """The records, and the headers of the columns that play no part in them."""
-    content = path.read_bytes()
-    if max(content.count(b"\n"), content.count(b"\r")) > MOST_LINES:
-        raise TableError(TOO_LARGE)
     try:
-        new = read_clinical(path)
-        headers = read_table(path, REQUIRED)[0].table.headers
+        rows = read_table(path, REQUIRED, LIMITS)
+        new = clinical_records(rows)
     except TableError as error:
         raise TableError(str(error).replace(str(path), "The table")) from None
     for record in new:
         check_storable("The table", record.patient_id, record.issuer)
     known = {"", *map(column_key, ("patient_id", "issuer", *FIELDS))}
-    return new, [each for each in headers if column_key(each) not in known]
+    return new, [each for each in rows[0].table.headers if column_key(each) not in known]
 
 
 def _reading(db: Connection, record: Record) -> Reading:

@@ -1,12 +1,17 @@
+import csv
+import io
+import re
 from datetime import date
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nomogram import TableError, read_records
 from nomogram.cells import calendar_date
 from nomogram.staging import category
+from nomogram.tables import read_table
+from nomogram.writing import as_csv
 
 CLEAN = "patient_id,t_stage,n_stage,age,surgery_date\n007,pT4a,pN1c,61.5,2024-03-17\n"
 
@@ -34,8 +39,16 @@ def test_a_clean_table(read):
         CLEAN.replace(",", ", "),
         "Tumour board, March\n\n" + CLEAN + ",,,,\n\n",
         "Patient ID;T Stage;N-stage;AGE;SurgeryDate\n007; PT4A ;pn1c;61,5;17.03.2024\n",
+        CLEAN.replace("\n", "\r"),
+        CLEAN + "\ufeff" + CLEAN.splitlines()[0],
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        "Patient.ID,T stage:,N stage*,Age (years),Date of surgery\n"
+        "007\u200b\0,\u00a0pt4a.,pN1c,61.5 years,17 March 2024\n",
+        "note,Note," + CLEAN.replace("\n007", "\n#REF!,b,007"),
+        CLEAN.replace(",", "\t").replace("\n", ("\t" + "x" * 50) * 3000 + "\n"),
         'notes,patient_id,t_stage,n_stage,age,surgery_date,k_sd_0\n"a,\nb",007,pT4a,pN1c,61.5,3/17/2024,?',
     ],
+    ids=lambda text: ascii(text[:20]),
 )
 def test_a_table_as_people_save_it_reads_like_the_clean_one(read, text):
     assert read(text) == read(CLEAN)
@@ -56,13 +69,74 @@ def test_a_table_as_people_save_it_reads_like_the_clean_one(read, text):
         ("007", "", "patient_id: it is empty"),
         ("007", "1.23457E+11", "spreadsheet has rounded it"),
         ("n_stage", "nodes", "no column named n_stage"),
-        ("surgery_date", "Age", "two columns named age"),
+        ("surgery_date", "Age", "column age: two columns have this name"),
+        ("007", "1E+15", "spreadsheet has rounded it"),
+        ("007", "#N/A", "patient_id: it holds the error #N/A"),
+        ("007", "#REF!", "patient_id: it holds the error #REF!"),
+        ("007", "Total", "row of totals"),
+        ("61.5", "#DIV/0!", "row 2, column age: it holds the error #DIV/0!"),
+        ("age,", "Age (months),", "no column named age"),
         ("007", '"007', "not a well-formed table"),
     ],
 )
 def test_a_bad_table_is_refused_with_its_cause(read, old, new, cause):
     with pytest.raises(TableError, match=f"table.csv.*{cause}"):
         read(CLEAN.replace(old, new))
+
+
+def test_another_name_stands_only_for_a_column_that_is_absent(read):
+    header, row = "patient_id,t_stage,n_stage,age,Neoadjuvant therapy", "A,3,0,50,yes"
+    assert read(f"{header}\n{row}")[0].neoadjuvant is True
+    assert read(f"{header},neoadjuvant\n{row},no")[0].neoadjuvant is False
+
+
+@pytest.mark.parametrize(
+    ("separator", "column", "beside", "value"),
+    [
+        (";", ["1,250"], "", 1.25),
+        (";", ["1.250"], "", 1.25),
+        (";", ["1,250", "0,5"], "0.5", 1.25),
+        ("\t", ["1,250"], "0,5", 1.25),
+        (",", ["1.250"], "0,5", 1.25),
+        (",", ["\u22121.5"], "", -1.5),
+        (",", ["35%"], "", 0.35),
+        (";", ["1.250"], "0,5", "point in '1.250' could mark decimals or thousands"),
+        (";", ["1,250", "0.5"], "", "comma in '1,250' could mark decimals or thousands"),
+        ("\t", ["1,250"], "", "could mark decimals or thousands"),
+        (",", ["1,250"], "0,5", "could mark decimals or thousands"),
+        (";", ["1.250,5"], "", "has a thousands mark"),
+    ],
+)
+def test_a_mark_that_may_part_thousands_is_judged_by_the_table_and_by_its_copy(
+    tmp_path, separator, column, beside, value
+):
+    path, copy = tmp_path / "table.csv", tmp_path / "copy.csv"
+    with path.open("w", encoding="utf-8") as file:
+        csv.writer(file, delimiter=separator).writerows(
+            [("x", "y"), *((x, beside) for x in column)]
+        )
+    copy.write_bytes(as_csv(["x"], [{"x": read_table(path, "xy")[0].portable("x")}]))
+    for row in (read_table(path, "xy")[0], read_table(copy, "x")[0]):
+        if isinstance(value, str):
+            with pytest.raises(TableError, match=value if row.path == path else "thousands"):
+                row.number("x")
+        else:
+            assert row.number("x") == value
+
+
+@settings(max_examples=300)
+@given(st.text("=+-@'\" ;,\t\r\n1aé", max_size=8))
+def test_written_text_is_no_formula_by_any_separator_and_reads_back(tmp_path_factory, text):
+    content = as_csv(["x", "y"], [{"x": text, "y": "z"}, {"x": "z", "y": text}])
+    for separator in ",;\t":
+        for cells in csv.reader(io.StringIO(content.decode(), None), delimiter=separator):
+            for cell in cells:
+                is_harmless = re.fullmatch(r"(-|[+-],?1+,?1*)(,z)?", cell)
+                assert is_harmless or not cell.lstrip().startswith(tuple("=+-@"))
+    path = tmp_path_factory.getbasetemp() / "written.csv"
+    path.write_bytes(content)
+    first, second = read_table(path, "xy")
+    assert first.text("x") == second.text("y") == re.sub("\r\n?", "\n", text).strip()
 
 
 def test_another_encoding_is_refused(read):

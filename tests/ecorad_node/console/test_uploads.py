@@ -4,7 +4,9 @@ import pytest
 
 from ecorad_node.console import table
 from ecorad_node.store import schema
+from nomogram.tables import Limits
 from tests.support.console import words
+from tests.support.workbooks import workbook
 
 HEADER = "patient_id,t_stage,n_stage,age\n"
 
@@ -32,6 +34,11 @@ def test_a_table_is_previewed_and_then_stored(node, person, case):
     assert "<b>007" in words(client.get("/records"))
 
 
+def test_a_workbook_is_known_without_its_name(person):
+    content = workbook([HEADER.split(","), [(7, "0000"), "pT3", 0, 60]])
+    assert "0007 New pT3 N0 60" in words(person("clinician").upload("/upload/table", content))
+
+
 def test_a_preview_confirms_no_other_table_and_undoes_no_later_change(node, person):
     client, text = person("clinician"), f"{HEADER}LATE,pT3,pN0,60\n"
     _, version = preview(client, text)
@@ -52,9 +59,10 @@ def test_a_preview_confirms_no_other_table_and_undoes_no_later_change(node, pers
         (f"{HEADER}A,pT3,pN0,60\n{'B' * 300},pT2,pN0,60\n".encode(), "up to 256 characters"),
         (f"{HEADER}A,pT3,pN0,60\n".encode("utf-16"), "not UTF-8"),
         (b"", "no column named"),
-        (b"\n" * (table.MOST_LINES + 1), "Split it"),
+        ((HEADER + "A,pT3,pN0,60\n" * 2001).encode(), "more than 2,000 rows. Split it"),
+        (workbook([HEADER.split(","), ["A", "pT9", 0, 60]]), "The table, row 2, column t_stage"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_refused_table_stores_nothing(node, person, content, cause):
     before = node.rows(schema.records)
@@ -66,7 +74,7 @@ def test_a_refused_table_stores_nothing(node, person, content, cause):
 
 
 def test_a_body_of_unstated_length_is_cut_off_at_the_limit(node, person, monkeypatch):
-    monkeypatch.setattr(table, "MOST_BYTES", 100)
+    monkeypatch.setattr(table, "LIMITS", Limits(most_bytes=100))
     assert person("clinician").upload("/upload/table", iter([b"x" * 101])).status_code == 413
     assert not list(node.folder.incoming.iterdir())
 
