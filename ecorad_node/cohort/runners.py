@@ -1,5 +1,7 @@
 """Runs one job for each patient, here or on a cluster. A crash costs only its patient."""
 
+import shlex
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
@@ -69,7 +71,8 @@ def run_on_cluster(jobs: Jobs, address: str) -> Results:
     try:
         from distributed import Client, KilledWorker, as_completed
     except ImportError:
-        raise NodeError("--cluster needs Dask. In a clone, run pip install '.[cluster]'.") from None
+        command = f"{shlex.quote(sys.executable)} -m pip install 'distributed>=2025.1'"
+        raise NodeError(f"--cluster needs Dask. Run: {command}") from None
     try:
         client = Client(address, timeout=10)
     except (OSError, ValueError) as error:
