@@ -47,55 +47,117 @@ Route = frozenset[tuple[str, Output]]
 
 
 class Settings(BaseSettings):
-    """docs/settings.md describes each one."""
+    """The manual's reference is made from these descriptions."""
 
     model_config = SettingsConfigDict(
         env_prefix="ECORAD_", frozen=True, extra="forbid", ser_json_inf_nan="strings"
     )
 
-    ae_title: str = Field("ECORAD", pattern=f"^{AE_TITLE}$")
-    host: Host = "127.0.0.1"
-    port: Port = 11112
-    allowed_peers: tuple[Address, ...] = ()
-    console_host: Host = "127.0.0.1"
-    console_port: Port = 8112
-    tls: Tls = Tls()
-    dicom_tls: bool = False
-    console_tls: bool = False
-    watch: Path | None = None
+    ae_title: str = Field(
+        "ECORAD", pattern=f"^{AE_TITLE}$", description="The title that callers must ask for."
+    )
+    host: Host = Field(
+        "127.0.0.1", description="Where DICOM listens. Any but loopback needs `allowed_peers`."
+    )
+    port: Port = Field(11112, description="For DICOM.")
+    allowed_peers: tuple[Address, ...] = Field(
+        (),
+        description="Who may call, as `AET@HOST`: both must match. With none, any title may. "
+        "Archives that are asked to move or commit are added.",
+    )
+    console_host: Host = Field(
+        "127.0.0.1", description="Where HTTP listens. Any but loopback needs `console_tls`."
+    )
+    console_port: Port = Field(8112, description="For the console, and all other HTTP.")
+    tls: Tls = Field(Tls(), description="The files for TLS.")
+    dicom_tls: bool = Field(
+        False, description="DICOM listens with TLS, and callers must show a certificate."
+    )
+    console_tls: bool = Field(False, description="HTTP listens with TLS.")
+    watch: Path | None = Field(
+        None, description="A folder that DICOM files are taken from. Each is deleted once kept."
+    )
 
-    console_names: tuple[str, ...] = ()
-    session_idle_s: float = Field(1800, ge=120, le=DAY_S)
-    sign_on_proxies: tuple[IPvAnyAddress, ...] = ()
-    sign_on_header: str = Field("X-Forwarded-User", pattern=r"^[A-Za-z0-9-]+$")
-    sign_on_role: Literal["viewer", "clinician"] | None = None
+    console_names: tuple[str, ...] = Field(
+        (), description="The host names under which a proxy with TLS serves the console."
+    )
+    session_idle_s: float = Field(
+        1800, ge=120, le=DAY_S, description="How long a console session lasts without use."
+    )
+    sign_on_proxies: tuple[IPvAnyAddress, ...] = Field(
+        (), description="For single sign-on: the addresses that may say who the user is."
+    )
+    sign_on_header: str = Field(
+        "X-Forwarded-User",
+        pattern=r"^[A-Za-z0-9-]+$",
+        description="The header that they say so in.",
+    )
+    sign_on_role: Literal["viewer", "clinician"] | None = Field(
+        None, description="For such users who are not listed. With none, they are refused."
+    )
 
-    peers: dict[Name, Remote] = {}
-    send_to: SendTo = {}
-    fetch_from: tuple[str, ...] = ()
-    rules: tuple[Rule, ...] = ()
-    fhir_issuers: dict[str, str] = {}
+    peers: dict[Name, Remote] = Field({}, description="Other systems, each under a name.")
+    send_to: SendTo = Field(
+        {},
+        description="Where reports go: peers' names, or `AET@HOST:PORT`. In a list, each gets all "
+        'that it takes. A table names the outputs, as in `{ pacs = ["sr", "summary"] }`.',
+    )
+    fetch_from: tuple[str, ...] = Field((), description="The archives to ask for missing images.")
+    rules: tuple[Rule, ...] = Field((), description="The first that fits a file decides.")
+    fhir_issuers: dict[str, str] = Field(
+        {}, description="The DICOM issuer for each system of FHIR identifiers."
+    )
 
-    model: Path | None = None
-    slide_reference: Path | None = None
-    report_class: Literal["comprehensive-3d", "enhanced"] = "comprehensive-3d"
-    paper: Paper = "A4"
-    intermediate_risk_from: float = RiskLimits.intermediate
-    high_risk_from: float = RiskLimits.high
+    model: Path | None = Field(None, description="A model file in place of the bundled one.")
+    slide_reference: Path | None = Field(
+        None,
+        description="A file from `ecorad slide-reference`. The immune score that it gives enters "
+        "the exploratory estimate, in place of the Morisita-Horn index.",
+    )
+    report_class: Literal["comprehensive-3d", "enhanced"] = Field(
+        "comprehensive-3d", description="The second is for archives without Comprehensive 3D SR."
+    )
+    paper: Paper = Field("A4", description="For the printout.")
+    intermediate_risk_from: float = Field(
+        RiskLimits.intermediate,
+        description="The risk of death within 3 years at which the intermediate group begins.",
+    )
+    high_risk_from: float = Field(RiskLimits.high, description="The same for the high group.")
 
-    quiet_s: float = Field(3, ge=0, le=3600)
-    missing_slices_wait_s: float = Field(600, ge=0, le=7 * DAY_S)
-    job_timeout_s: float = Field(4 * 3600, gt=0, le=7 * DAY_S)
-    commit_wait_s: float = Field(3600, gt=0, le=7 * DAY_S)
-    expire_after_days: Days = 30
-    close_after_days: Days = 30
+    quiet_s: float = Field(
+        3, ge=0, le=3600, description="The pause after a patient's last image, before scoring."
+    )
+    missing_slices_wait_s: float = Field(
+        600,
+        ge=0,
+        le=7 * DAY_S,
+        description="How long to wait for slices under an outline, before reporting without them.",
+    )
+    job_timeout_s: float = Field(
+        4 * 3600, gt=0, le=7 * DAY_S, description="How long one attempt at a job may run."
+    )
+    commit_wait_s: float = Field(
+        3600, gt=0, le=7 * DAY_S, description="How long an archive may take to commit to a report."
+    )
+    expire_after_days: Days = Field(
+        30, description="Until a CT that has no outline is deleted. `inf` means never."
+    )
+    close_after_days: Days = Field(
+        30, description="Until a delivered case loses its pixels. `inf` means never."
+    )
 
-    database: Annotated[str, AfterValidator(_database)] | None = None
-    run_jobs: bool = True
-    log_format: Literal["json", "text"] | None = None
-    most_instance_bytes: int = Field(64 * 2**30, ge=2**10)
-    most_associations: int = Field(32, ge=1, le=1000)
-    requests_per_minute: int = Field(6000, ge=1)
+    database: Annotated[str, AfterValidator(_database)] | None = Field(
+        None, description="A `postgresql://` URL with no password, in place of SQLite."
+    )
+    run_jobs: bool = Field(True, description="Whether the node runs jobs, or only its workers do.")
+    log_format: Literal["json", "text"] | None = Field(
+        None, description="With none, it is text on a terminal and JSON elsewhere."
+    )
+    most_instance_bytes: int = Field(64 * 2**30, ge=2**10, description="The largest file taken.")
+    most_associations: int = Field(
+        32, ge=1, le=1000, description="DICOM associations at once, and as many STOW-RS uploads."
+    )
+    requests_per_minute: int = Field(6000, ge=1, description="For each HTTP token.")
 
     @property
     def risk_limits(self) -> RiskLimits:

@@ -12,6 +12,7 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Field,
     PlainSerializer,
     model_validator,
 )
@@ -102,9 +103,11 @@ class Secret(Section):
 class Tls(Section):
     """The node's own certificate and key, and the authorities that it trusts."""
 
-    certificate: Path | None = None
-    key: Path | None = None
-    authorities: Path | None = None
+    certificate: Path | None = Field(default=None, description="The node's own, as PEM.")
+    key: Path | None = Field(default=None, description="Its private key, unencrypted.")
+    authorities: Path | None = Field(
+        default=None, description="Whom to trust. With none, peers are checked by system roots."
+    )
 
     @property
     def credentials(self) -> Credentials:
@@ -114,14 +117,22 @@ class Tls(Section):
 class Remote(Section):
     """Another system, which is reached in one of four ways."""
 
-    dicom: Annotated[Address, AfterValidator(with_port)] | None = None
-    dicomweb: Url | None = None
-    fhir: Url | None = None
-    folder: Path | None = None
-    tls: bool = False
-    commit: bool = False
-    retrieve_by: Literal["get", "move"] = "move"
-    authorization: Secret | None = None
+    dicom: Annotated[Address, AfterValidator(with_port)] | None = Field(
+        default=None, description="An archive, as `AET@HOST:PORT`."
+    )
+    dicomweb: Url | None = Field(default=None, description="An archive's DICOMweb base URL.")
+    fhir: Url | None = Field(default=None, description="A FHIR server's base URL.")
+    folder: Path | None = Field(default=None, description="A folder to write outputs to.")
+    tls: bool = Field(default=False, description="Call a `dicom` peer with TLS.")
+    commit: bool = Field(default=False, description="Ask a `dicom` peer for storage commitment.")
+    retrieve_by: Literal["get", "move"] = Field(
+        default="move", description="For C-MOVE, the archive must know our title and address."
+    )
+    authorization: Secret | None = Field(
+        default=None,
+        description="Where the whole header value is, such as `Bearer …`: "
+        '`{ file = "PATH" }` or `{ env = "NAME" }`. Beyond loopback it needs an `https` URL.',
+    )
 
     @property
     def is_archive(self) -> bool:

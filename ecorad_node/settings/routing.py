@@ -60,14 +60,26 @@ SendTo = Annotated[dict[str, tuple[Output, ...]], BeforeValidator(_as_table)]
 class Rule(Section):
     """It fits a file if the sender and all of `tags` match, and none of `unless` does."""
 
-    name: str = Field(min_length=1, max_length=64)
-    sender: Patterns = ("*",)
-    tags: Conditions = Field(default_factory=dict)
-    unless: Conditions = Field(default_factory=dict)
-    action: Action = Action.ACCEPT
-    model: Path | None = None
-    send_to: SendTo | None = None
-    marks_tumour: bool = False
+    name: str = Field(min_length=1, max_length=64, description="No two rules may share one.")
+    sender: Patterns = Field(
+        ("*",),
+        description="Patterns for `NAME` or `NAME@ADDRESS`. The name is an AE title, a token's, "
+        "a DICOMweb peer's, `watched-folder`, or `console user NAME`.",
+    )
+    tags: Conditions = Field(
+        {},
+        description='All must match. A key is a keyword or `"(0008,0060)"`, outside any sequence.',
+    )
+    unless: Conditions = Field({}, description="As `tags`, but none may match.")
+    action: Action = Field(
+        Action.ACCEPT,
+        description="A refusal has status 0124. To discard is to answer success and keep nothing.",
+    )
+    model: Path | None = Field(None, description="In place of the top-level one.")
+    send_to: SendTo | None = Field(None, description="In place of the top-level one.")
+    marks_tumour: bool = Field(
+        False, description="A line in such a file is the tumour's diameter, even without a label."
+    )
 
     @model_validator(mode="after")
     def _has_no_idle_part(self) -> Self:
