@@ -1,6 +1,8 @@
 """Tolerant access to attributes that may be absent, empty or nested."""
 
-from datetime import date, datetime
+import re
+from contextlib import suppress
+from datetime import date
 from typing import Any
 
 from pydicom import Dataset
@@ -33,11 +35,9 @@ def meanings(dataset: Dataset, *path: str) -> list[str]:
 def first_date(*values: str) -> date | None:
     """The first of these DA or DT values that holds a whole date."""
     for value in values:
-        digits = value.replace(".", "", 2).replace("-", "", 2)[:8]
-        try:
-            return datetime.strptime(digits.ljust(8), "%Y%m%d").date()
-        except ValueError:
-            continue
+        if parts := re.match(r"(\d{4})([.-]?)(\d\d)\2(\d\d)", value):  # -0500 is a time zone
+            with suppress(ValueError):
+                return date(int(parts[1]), int(parts[3]), int(parts[4]))
     return None
 
 

@@ -53,12 +53,12 @@ def frame_pixels(dataset: Dataset, frame: int) -> NDArray[Any]:
     if syntax in PLUGINS and syntax != uid.RLELossless:
         # A codec allocates what the frame's own header says, whatever the attributes are.
         encoded = get_frame(dataset.PixelData, frame, number_of_frames=frame_count(dataset))
-        if _declared_shape(encoded) != (dataset.Rows, dataset.Columns, dataset.SamplesPerPixel):
+        if declared_shape(encoded) != (dataset.Rows, dataset.Columns, dataset.SamplesPerPixel):
             raise ValueError("a compressed frame's size is not the image's")
     return pixel_array(dataset, index=frame, decoding_plugin=PLUGINS.get(syntax, ""))
 
 
-def _declared_shape(encoded: bytes) -> tuple[int, ...]:
+def declared_shape(encoded: bytes) -> tuple[int, ...]:
     """The rows, columns and samples in the header of a JPEG, JPEG-LS or JPEG 2000 frame."""
     if not encoded.startswith(START_OF_IMAGE):
         import openjpeg  # uncompressed images never need it

@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
+from pydicom import Dataset, uid
 
-from dicom_io.attributes import frame_count, frame_group, text
-from dicom_io.errors import AmbiguousError, DicomError, IncompleteError, reading
+from dicom_io import limits
+from dicom_io.attributes import frame_count, frame_group, items, text
+from dicom_io.errors import AmbiguousError, DicomError, IncompleteError, TooLargeError, reading
 from dicom_io.instances import Instance
 from dicom_io.specimens import Specimen, read_specimen
 
@@ -20,6 +22,8 @@ if TYPE_CHECKING:
     from wsidicom import WsiDicom
 
 LOW_POWER_UM = 10  # the walls of fat cells still show
+# Their codecs turn luminance and chrominance back into RGB. Any other hands them on as they are.
+CONVERTING = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, *uid.JPEG2000TransferSyntaxes)
 
 
 @dataclass(frozen=True)
@@ -128,10 +132,13 @@ def _check_whole(parts: tuple[Instance, ...]) -> None:
     """A sparse level may leave tiles out, so only its own numbering can vouch for it."""
     headers = [part.header for part in parts]
     first = headers[0]
-    if first.SamplesPerPixel != 3 or first.BitsAllocated != 8:
-        raise DicomError(f"{parts[0].name}: it is not an 8-bit colour image.")
+    for part in parts:
+        _check_tiles(part.header, part.name)
     concatenations = {text(header, "ConcatenationUID") for header in headers}
-    if len(concatenations) > 1:
+    sparse = text(first, "DimensionOrganizationType") != "TILED_FULL"
+    # Only one image is read, so any other must show the same area: at another depth, say.
+    apart = concatenations == {""} and len(parts) > 1
+    if len(concatenations) > 1 or (apart and (sparse or len(set(map(_origin, headers))) > 1)):
         raise AmbiguousError(f"{parts[0].name}: its series holds two images at this resolution.")
     tiles = (
         math.ceil(first.TotalPixelMatrixColumns / first.Columns)
@@ -139,7 +146,6 @@ def _check_whole(parts: tuple[Instance, ...]) -> None:
         * int(first.get("TotalPixelMatrixFocalPlanes") or 1)
     )
     full = sum(map(frame_count, headers)) >= tiles
-    sparse = text(first, "DimensionOrganizationType") != "TILED_FULL"
     if concatenations == {""}:
         whole = full or sparse
     else:
@@ -151,6 +157,21 @@ def _check_whole(parts: tuple[Instance, ...]) -> None:
         raise IncompleteError(f"{parts[0].name}: some of the slide's tiles are missing.")
 
 
+def _check_tiles(header: Dataset, name: str) -> None:
+    if header.SamplesPerPixel != 3 or header.BitsAllocated != 8:
+        raise DicomError(f"{name}: it is not an 8-bit colour image.")
+    if header.Rows * header.Columns > limits.TILE_PIXELS:
+        raise TooLargeError(f"{name}: a tile has more than {limits.TILE_PIXELS:,} pixels.")
+    colours, syntax = text(header, "PhotometricInterpretation"), header.file_meta.TransferSyntaxUID
+    if colours != "RGB" and syntax not in CONVERTING:
+        raise DicomError(f"{name}: its colours are {colours}, which {syntax.name} must not hold.")
+
+
+def _origin(header: Dataset) -> tuple[float | None, ...]:
+    corners = items(header, "TotalPixelMatrixOriginSequence")
+    return tuple(x.get(f"{axis}OffsetInSlideCoordinateSystem") for x in corners for axis in "XY")
+
+
 @dataclass(frozen=True)
 class OpenLevel:
     """A level whose regions can be read, from several threads at once."""
@@ -159,21 +180,28 @@ class OpenLevel:
     size_px: tuple[int, int]
     spacing_um: tuple[float, float]
     source: "WsiDicom"
+    depth_um: float
     coarse: "OpenLevel | None"
 
     def read(self, x: int, y: int, width: int, height: int) -> NDArray[np.uint8]:
         with reading(self.name):
-            return self.source.read_region((x, y), 0, (width, height), threads=1, as_array=True)
+            return self.source.read_region(
+                (x, y), 0, (width, height), self.depth_um, threads=1, as_array=True
+            )
 
 
 @contextmanager
 def open_level(level: Level) -> Iterator[OpenLevel]:
     from wsidicom import WsiDicom  # slow to load, and a cached slide never needs it
 
+    from dicom_io.slide_tiles import prepare
+
     with reading(level.name):
         source = WsiDicom.open([instance.path for instance in level.instances])
     with source, ExitStack() as stack:
+        with reading(level.name):
+            depth_um = prepare(source, len(level.instances), level.name)
         coarse = None
         with suppress(DicomError):
             coarse = stack.enter_context(open_level(level.coarse)) if level.coarse else None
-        yield OpenLevel(level.name, level.size_px, level.spacing_um, source, coarse)
+        yield OpenLevel(level.name, level.size_px, level.spacing_um, source, depth_um, coarse)

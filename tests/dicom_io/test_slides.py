@@ -1,3 +1,7 @@
+from concurrent.futures import ThreadPoolExecutor
+from datetime import date
+
+import imagecodecs
 import numpy as np
 import openslide
 import pytest
@@ -6,7 +10,8 @@ from pydicom import dcmread, uid
 from pydicom.encaps import encapsulate, generate_frames
 from pydicom.sr.coding import Code
 
-from dicom_io.errors import DicomError, IncompleteError
+from dicom_io.attributes import dataset_of, first_date
+from dicom_io.errors import AmbiguousError, DicomError, IncompleteError
 from dicom_io.slides import find_scans, open_level
 from dicom_io.specimens import read_specimen
 from tests.support.dicom import altered, instances
@@ -139,3 +144,86 @@ def test_a_stain_is_found_as_a_code_a_text_or_a_description(synthetic, substance
     level.SpecimenDescriptionSequence[0].SpecimenPreparationSequence = steps
     surest = next(filter(None, read_specimen(level).stains))
     assert surest == ("CD8" if substance else "CD3")
+
+
+def test_the_middle_focal_plane_is_read_at_whatever_depth_the_stack_begins(synthetic, tmp_path):
+    def stack(level):
+        level.PixelData = encapsulate(tiles(level)[::-1] + tiles(level) + tiles(level)[::-1])
+        level.NumberOfFrames *= 3
+        level.TotalPixelMatrixOriginSequence[0].ZOffsetInSlideCoordinateSystem = 40
+        (measures,) = level.SharedFunctionalGroupsSequence[0].PixelMeasuresSequence
+        measures.SpacingBetweenSlices = 0.001
+
+    source = synthetic / "slide.dcm"
+    stacked = altered(source, tmp_path / "three.dcm", stack, TotalPixelMatrixFocalPlanes=3)
+    np.testing.assert_array_equal(pixels(stacked), pixels(source))
+
+
+def with_positions(data, target, change):
+    def each_frame(level):
+        for number, groups in enumerate(level.PerFrameFunctionalGroupsSequence):
+            change(number, groups.PlanePositionSlideSequence[0])
+
+    return altered(data / "slides/colon-cd3/level-1.dcm", target, each_frame)
+
+
+def test_tiles_that_each_have_their_own_depth_are_all_read(data, tmp_path):
+    def follow_the_surface(number, position):
+        position.ZOffsetInSlideCoordinateSystem = number % 7 / 4
+
+    found = pixels(with_positions(data, tmp_path / "curved.dcm", follow_the_surface))
+    np.testing.assert_array_equal(found, pixels(data / "slides/colon-cd3/level-1.dcm"))
+
+
+def test_tiles_that_overlap_are_refused(data, tmp_path):
+    def overlap(_, position):
+        column = position.ColumnPositionInTotalImagePixelMatrix
+        position.ColumnPositionInTotalImagePixelMatrix = column - column // 16
+
+    with pytest.raises(DicomError, match="tiles overlap"):
+        pixels(with_positions(data, tmp_path / "unstitched.dcm", overlap))
+
+
+def test_no_part_of_a_level_is_passed_over(data, synthetic, tmp_path):
+    parts = split(data / "slides/colon-cd3/level-1.dcm", tmp_path, 2, True)
+    altered(parts[1], parts[1], PlanarConfiguration=1)  # wsidicom only logs that it skips this one
+    with pytest.raises(DicomError, match="one of its files cannot be read"):
+        pixels(*parts)
+
+    source = synthetic / "slide.dcm"
+    again = altered(source, tmp_path / "again.dcm", SOPInstanceUID="2.25.1")
+    np.testing.assert_array_equal(pixels(source, again), pixels(source))
+    corner = dataset_of(XOffsetInSlideCoordinateSystem=5, YOffsetInSlideCoordinateSystem=40)
+    with pytest.raises(AmbiguousError, match="two images"):
+        pixels(source, altered(again, again, TotalPixelMatrixOriginSequence=[corner]))
+
+
+def test_a_tile_is_neither_larger_than_declared_nor_made_up(synthetic, tmp_path):
+    source = synthetic / "slide.dcm"
+    first, *rest = tiles(dcmread(source))
+    large = imagecodecs.jpeg8_encode(np.zeros((2000, 2000, 3), np.uint8))
+    for changes, cause in (
+        ({"PixelData": encapsulate([large, *rest])}, "larger than the slide's tiles"),
+        ({"PixelData": encapsulate([first[:2000], *rest])}, "stops short"),
+        ({"Rows": 60_000, "Columns": 60_000}, "more than 67,108,864 pixels"),
+    ):
+        with pytest.raises(DicomError, match=cause):
+            pixels(altered(source, tmp_path / "bad.dcm", **changes))
+
+
+def test_raw_tiles_keep_their_places_and_colours_among_threads(data, tmp_path, monkeypatch):
+    path = data / "slides/formats/sm_image.dcm"
+    expected = dcmread(path).pixel_array
+    monkeypatch.delattr("wsidicom.codec.decoder.PydicomDecoder.decode")  # it is not thread-safe
+    (scan,) = find_scans(instances(path))
+    with open_level(scan.level(1)) as level, ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(lambda x: level.read(x % 5 * 10, x // 5 * 10, 10, 10), range(25)))
+    np.testing.assert_array_equal(found, expected)
+    with pytest.raises(DicomError, match="its colours are YBR_FULL"):
+        pixels(altered(path, tmp_path / "ybr.dcm", PhotometricInterpretation="YBR_FULL"))
+
+
+def test_a_time_zone_is_not_taken_for_a_day():
+    assert first_date("202603-0500", "2026-0330") is None
+    for written in ("20260316", "2026.03.16", "2026-03-16", "20260316093000.5-0500"):
+        assert first_date("20261399", written) == date(2026, 3, 16)
