@@ -47,7 +47,11 @@ class FhirServer:
     def put(self, resource: bytes) -> None:
         """Create or update a resource. Sending it twice does no harm."""
         named = json.loads(resource)
-        self._exchange("PUT", f"{named['resourceType']}/{named['id']}", resource)
+        answer = self._exchange("PUT", f"{named['resourceType']}/{named['id']}", resource)
+        if answer and answer.get("resourceType") not in (named["resourceType"], "OperationOutcome"):
+            raise SendError(f"{self} does not answer in FHIR JSON; check the address")
+        if any(each.get("severity") in ("error", "fatal") for each in answer.get("issue", ())):
+            raise NotStoredError(f"{self} answered with an OperationOutcome that holds an error")
 
     def _exchange(self, method: str, path: str, content: bytes | None = None) -> dict[str, Any]:
         """Follows no redirect and takes no proxy from the environment: either could leak."""

@@ -13,12 +13,16 @@ from nomogram import anatomy
 from nomogram.anatomy import Site
 from nomogram.staging import Category
 
+_PREFIX = r"\b(?:[yr]{1,2} ?)?(?:[pc] ?)?"
 _IN_WORDS = {
-    "t_stage": r"(?i)\b[yr]{0,2}[pc]?T(?:is|x|[0-4][a-d]?)(?: ?\([m2-9]\))?",
-    "n_stage": r"(?i)\b[yr]{0,2}[pc]?N(?:x|[0-3][a-c]?)",
-    "m_stage": r"(?i)\b[yr]{0,2}[pc]?M(?:x|[01][a-c]?)",
-    "stage": r"\b[yr]{0,2}[pc]?(?: ?[Ss]tage )?(?:IV|I{1,3})[ABCabc]?\b",
+    "t_stage": rf"(?i){_PREFIX}T(?:is(?!s)|x|[0-4][a-d]?)(?: ?\([m2-9]\))?",  # but not "tissue"
+    "n_stage": rf"(?i){_PREFIX}N(?:x|[0-3][a-c]?)",
+    "m_stage": rf"(?i){_PREFIX}M(?:x|[01][a-c]?)",
+    "stage": rf"{_PREFIX}(?:[Ss]tage )?(?:IV|I{{1,3}})[ABCabc]?\b",
 }
+_AFTER_TREATMENT = re.compile(
+    r"\by ?[pc]? ?(T|N|M|TNM|[Ss]tage)\b|(?i:post.?(therap|neoadjuvant|treatment))"
+)
 # These grow in the colon too, and have stages of their own.
 _NOT_CARCINOMA = re.compile(r"secondary|neuroendocrine|carcinoid|lymphoma|stromal|melanoma", re.I)
 _RESECTION = re.compile(r"colectomy|proctectomy|(anterior|abdominoperineal) resection", re.I)
@@ -49,10 +53,15 @@ def observable(concept: CodeableConcept) -> tuple[str, str]:
     return known.pop()[0], "".join(bases)
 
 
-def stage_label(field: str, basis: str, concept: CodeableConcept) -> str:
+def is_after_treatment(concept: CodeableConcept) -> bool:
+    """An observation's code may be that of `pT`, with `ypT` only in its words."""
+    return any(map(_AFTER_TREATMENT.search, _words(concept)))
+
+
+def stage_label(field: str, basis: str, concept: CodeableConcept, treated: bool) -> str:
     """The value as a table would hold it, with every prefix that any of its spellings has."""
     readings = [*_coded(field, concept), *_spelt(field, concept)]
-    prefixes = "".join(each.prefix for each in readings)
+    prefixes = "".join(each.prefix for each in readings) + "y" * treated
     if len({each.value for each in readings}) > 1 or {"c", "p"} <= set(prefixes):
         labels = " and ".join(sorted({each.label for each in readings}))
         raise FhirError(f"The value's codes and words contradict each other: {labels}.")

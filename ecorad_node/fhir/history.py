@@ -41,9 +41,9 @@ def category(field: str, text: str) -> Category:
 def weight(field: str, label: str) -> int:
     """A stage never gives way to one of less weight, however new that is."""
     found = category(field, label)
+    # A pathologist's group, MX or M0 speaks of the specimen, and must not hide what imaging shows.
     if field != "m_stage":
-        return int("c" not in found.prefix or (field == "stage" and found.value == "4"))
-    # A pathologist's MX or M0 speaks of the specimen, and must not hide what imaging has shown.
+        return 2 if field == "stage" and found.value == "4" else int("c" not in found.prefix)
     if "p" in found.prefix and found.value != "x":
         return 3 if found.value == "1" else 1
     return 0 if found.value == "x" else 2
@@ -55,20 +55,31 @@ def _order(*pairs: tuple[Any, Any]) -> int:
     return next((1 if a > b else -1 for a, b in known), 0)
 
 
+def _weights(staged: Staging) -> set[tuple[str, int]]:
+    return {(field, weight(field, label)) for field, label in staged.labels.items()}
+
+
 def supersedes(new: Staging, old: Staging) -> bool:
+    """Whether they are two versions of one observation, and `new` is the later."""
     if new.names and old.names:
-        same = not set(new.names).isdisjoint(old.names)
+        shared = set(new.names).intersection(old.names)
+        same_id = any("|" not in name for name in shared)
+        same_field = not new.labels.keys().isdisjoint(old.labels)
+        if new.status is Status.FINAL:  # an update, from a sender that never says "amended"
+            same = same_id and same_field and _weights(old) <= _weights(new)
+        else:  # one report's identifier may be on its T, N and M alike
+            same = same_id or (bool(shared) and (same_field or not new.labels or not old.labels))
     else:
-        same = new.day == old.day and bool(new.labels.items() & old.labels.items())
+        alike = new.day == old.day and bool(new.labels.items() & old.labels.items())
+        same = alike and new.status is not Status.FINAL
     later = _order((new.issued_at, old.issued_at), (new.status, old.status)) > 0
     return same and later
 
 
 def standing(history: Sequence[Staging]) -> list[Staging]:
-    """Those that have been neither corrected nor retracted."""
+    """Those that have been neither updated, corrected nor retracted."""
     kept = (x for x in history if x.status is not Status.RETRACTED)
-    revisions = [x for x in history if x.status is not Status.FINAL]
-    return [x for x in kept if not any(supersedes(other, x) for other in revisions)]
+    return [x for x in kept if not any(supersedes(other, x) for other in history)]
 
 
 def _compare(field: str, a: Staging, b: Staging) -> int:

@@ -82,10 +82,10 @@ def _add_observation(message: Message, observation: Observation, resources: Reso
     if status is Status.RETRACTED:
         # Whatever was wrong with it must not keep it from being taken back.
         with suppress(FhirError):
-            labels = _labels(observation, name, basis)
+            labels = _labels(observation, basis)
             _add_tumour(stated, key, [observation, *groups], resources)
     else:
-        labels = _labels(observation, name, basis)
+        labels = _labels(observation, basis)
         if not labels and not observation.hasMember:
             raise FhirError(f"The {name} has no valueCodeableConcept.")
         if any(resources.follow(observation, x) is None for x in observation.hasMember or ()):
@@ -102,18 +102,15 @@ def _add_observation(message: Message, observation: Observation, resources: Reso
     stated.stagings.append(Staging(tuple(names), status, *times, labels))
 
 
-def _labels(observation: Observation, name: str, basis: str) -> dict[str, str]:
-    parts = [((name, basis), observation.valueCodeableConcept)]
-    parts += [
-        (concepts.observable(each.code), each.valueCodeableConcept)
-        for each in observation.component or ()
-    ]
+def _labels(observation: Observation, basis: str) -> dict[str, str]:
     labels: dict[str, str] = {}
-    for index, ((part, own_basis), value) in enumerate(parts):
-        if value is None and index:
+    for each in (observation, *(observation.component or ())):
+        (part, own_basis), value = concepts.observable(each.code), each.valueCodeableConcept
+        if value is None and each is not observation:
             raise FhirError(f"The component {part} has no valueCodeableConcept.")
         if value is not None:
-            label = concepts.stage_label(part, own_basis or basis, value)
+            treated = any(concepts.is_after_treatment(x.code) for x in (observation, each))
+            label = concepts.stage_label(part, own_basis or basis, value, treated)
             if labels.setdefault(part, label) != label:
                 raise FhirError(f"The observation says both {labels[part]} and {label}.")
     return labels

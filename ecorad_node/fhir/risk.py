@@ -1,12 +1,12 @@
 """Writes a stored result as a RiskAssessment."""
 
+import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from html import escape
 from typing import Any
 
 from fhir.resources.R4B.riskassessment import RiskAssessment
-from pydantic import TypeAdapter
 
 from dicom_io.reports.content import derived_uid
 from ecorad_node.fhir.patients import OID, Issuers, identifier_for
@@ -14,10 +14,10 @@ from ecorad_node.report import concepts as c
 from ecorad_node.report import sentences
 from ecorad_node.result import Result
 
-_RESULT = TypeAdapter(Result)
 OWN_CODES = OID + derived_uid("code system", c.SCHEME[0])  # those of the Structured Report
 LIKELIHOOD = "http://terminology.hl7.org/CodeSystem/risk-probability"
-WITHDRAWN = f"The earlier result is withdrawn. Do not use it. {sentences.RESEARCH_USE}"
+MARKUP = re.compile(r"[\\`*<\[]")  # a note is Markdown, and may quote a segment's label
+WITHDRAWN = f"{sentences.WITHDRAWN} {sentences.RESEARCH_USE}"
 
 
 def risk_assessment(
@@ -34,7 +34,7 @@ def risk_assessment(
 
     `version` counts the case's reports from 1, and `issuers` is the setting `fhir_issuers`.
     """
-    found = None if result is None else _RESULT.validate_python(result)
+    found = None if result is None else Result.from_stored(result)
     conclusion = sentences.conclusion(found) if found else WITHDRAWN
     notes, predictions = [conclusion], []
     status = "entered-in-error"
@@ -59,7 +59,7 @@ def risk_assessment(
         },
         "occurrenceDateTime": datetime.fromtimestamp(int(created_at), UTC),
         "prediction": predictions or None,
-        "note": [{"text": each} for each in notes],
+        "note": [{"text": MARKUP.sub(r"\\\g<0>", each)} for each in notes],
     }
     return RiskAssessment.model_validate(resource).model_dump_json().encode()
 

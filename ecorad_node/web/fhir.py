@@ -132,6 +132,7 @@ def fhir_routes(folder: Folder, settings: Settings) -> APIRouter:
         if len(found) > 1:
             raise AmbiguousPatientError(f"{len(found)} patients have this id. Give SYSTEM|ID.")
         bundle = {"resourceType": "Bundle", "type": "searchset", "total": int(bool(chain))}
+        bundle["link"] = [{"relation": "self", "url": str(request.url)}]
         if chain:
             url = f"{request.base_url}fhir/RiskAssessment/{chain[0].uid}"
             resource = assessment(token, found[0], chain)

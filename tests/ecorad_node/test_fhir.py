@@ -118,6 +118,13 @@ def test_the_numbers_are_those_of_the_structured_report(synthetic, run_case):
     assert (subject.value, subject.system, subject.assigner.display) == ("<b>7", None, "St Mary")
 
 
+def test_a_segments_label_stays_text_in_a_note(synthetic, run_case):
+    result = json.loads(run_case(synthetic).result.to_json())
+    result["ct"]["segment_label"] = "![a](b) <i>"
+    notes = json.loads(risk_assessment("2.25.1", "7", "", "2.25.1", 0, result, 1))["note"]
+    assert any(r"(!\[a](b) \<i>)" in each["text"] for each in notes)
+
+
 def test_a_refused_bundle_stores_nothing(node):
     post(node, observation("pT", "pT3", **about("HELD")))
     before = node.rows(schema.records), node.rows(schema.stagings)
@@ -220,15 +227,17 @@ def server(answers):
 def test_a_delivery_counts_only_when_the_server_has_stored_it():
     resource = risk_assessment("2.25.1", "PRIVATE", "", "2.25.2", 0, None, 2)
     failures = [(422, b'{"issue": "PRIVATE"}'), (500, b"PRIVATE"), (307, b""), (200, b"<html>")]
+    refusal = b'{"resourceType": "OperationOutcome", "issue": [{"severity": "error"}]}'
+    failures += [(200, b'{"error": "log in"}'), (200, refusal)]
     with server([(201, b""), (200, resource), *failures]) as (url, received):
         client = FhirServer(url, "Bearer SECRET", None)
         client.put(resource)
         client.put(resource)
-        for status, _ in failures:
+        for status, body in failures:
             with pytest.raises(SendError) as failure:
                 client.put(resource)
-            assert isinstance(failure.value, NotStoredError) == (status == 422)
+            assert isinstance(failure.value, NotStoredError) == (status == 422 or body == refusal)
             assert not {"PRIVATE", "SECRET"} & set(str(failure.value).replace('"', " ").split())
-    assert received == [("/r4/RiskAssessment/2.25.1", "Bearer SECRET", resource)] * 6
+    assert received == [("/r4/RiskAssessment/2.25.1", "Bearer SECRET", resource)] * 8
     with pytest.raises(SendError, match="cannot be reached"):
         FhirServer(f"http://{HOST}:{free_port()}", None, None).put(resource)

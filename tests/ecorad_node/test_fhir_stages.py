@@ -92,6 +92,11 @@ def component(code, value):
         (observation("pT", concept(SNOMED, "1229859000", "pT3 (m)")), "pT3(m)"),
         (observation("p", concept(SNOMED, "1222805004", "yp Stage IIIB")), "ypIIIB"),
         (observation("pN", {"text": "rpN1c"}), "rpN1c"),
+        (observation("pT", concept(SNOMED, "1229859000", "pT3: into pericolic tissues")), "pT3"),
+        (observation("pT", concept(SNOMED, "1229859000", "yp T3")), "ypT3"),
+        (observation(concept(LOINC, "21899-0", "ypT category"), "T3"), "ypT3"),
+        (observation(concept(LOINC, "21900-6", "N, post-therapy"), "N0"), "ypN0"),
+        (observation(concept(LOINC, "21899-0", "Primary tumor.pathology Cancer"), "T3"), "pT3"),
         (observation("pN", concept("https://www.uicc.org/resources/tnm", "N2a")), "pN2a"),
         (
             observation(
@@ -121,6 +126,7 @@ def test_a_y_prefix_outlasts_the_stage_that_had_it():
 
 
 RETRACTED = {"status": "entered-in-error"}
+ONE_REPORT = {"identifier": [identifier("R-1")]}
 
 
 @pytest.mark.parametrize(
@@ -151,6 +157,29 @@ RETRACTED = {"status": "entered-in-error"}
         ([observation("cM", "cM1", "2026-03-01"), observation("pM", "pM0")], "cM1"),
         ([observation("cM", "cM1", "2026-03-01"), observation("pM", "MX")], "cM1"),
         ([observation("pM", "pM1a"), observation("cM", "cM0", "2026-06-01")], "pM1a"),
+        ([observation("c", "IVA", "2026-03-01"), observation("p", "IIIB")], "cIVA"),
+        (
+            [
+                observation("pT", "pT3", id="a", issued=EARLY),
+                observation("pT", "pT2", "2026-03-10", id="a", issued=LATE),
+            ],
+            "pT2",
+        ),
+        (
+            [
+                observation("cM", "cM1", **ONE_REPORT),
+                observation("pT", "pT3", **ONE_REPORT),
+                observation("pT", "pT2", status="corrected", **ONE_REPORT),
+            ],
+            "pT2 cM1",
+        ),
+        (
+            [
+                observation("cM", "cM1", id="m", issued=EARLY),
+                observation("pM", "pM0", id="m", issued=LATE),
+            ],
+            "cM1",
+        ),
         ([observation("c", "IIA"), observation("pT", "T3"), observation("pN", "N1")], "pT3 pN1"),
         ([observation("c", "IV"), observation("pT", "T3"), observation("pN", "N1")], "pT3 pN1 cIV"),
     ],
