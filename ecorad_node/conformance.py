@@ -62,7 +62,7 @@ WADO-RS. Instances travel as `multipart/related; type="application/dicom"`. It f
 
 ## Receiving
 
-Every storage class that pynetdicom knows is accepted, and every private one. These are used:
+Every storage class is accepted, also retired and private ones. These are used:
 
 {_uids("Used as", [*ROLES.items(), *((x, "measurement") for x in REPORTS + STATES)])}
 
@@ -84,8 +84,9 @@ An association is rejected when:
 {_uids("Holds", CREATED.items())}
 
 Each instance has an association of its own, which proposes the file's own transfer syntax and an
-uncompressed one. A warning status counts as stored. Over STOW-RS, only status 200 with the instance
-listed as stored does. Private codes are of the scheme `99ECORAD`.
+uncompressed one. A warning status counts as stored, and so does 0111, a duplicate. Over STOW-RS,
+the answer must list the instance as stored, or as a duplicate (0111 or B00E).
+Private codes are of the scheme `99ECORAD`.
 
 ## Character sets and security
 
@@ -116,6 +117,7 @@ def _limits() -> list[tuple[str, str]]:
         ("Depth of sequences", str(limits.NESTING)),
         ("Fragments of compressed pixels", f"{limits.FRAGMENTS:,}"),
         ("Decoded pixels in a frame of a CT or outline", f"{limits.FRAME_PIXELS:,}"),
+        ("Decoded pixels in a tile of a slide", f"{limits.TILE_PIXELS:,}"),
         ("Decoded voxels in a segment", f"{MOST_VOXELS:,}"),
         ("A P-DATA PDU", _size(limits.PDU_BYTES)),
         ("Any other PDU", _size(limits.NEGOTIATION_BYTES)),

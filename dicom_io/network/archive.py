@@ -23,6 +23,8 @@ SERIES_KEYS = ("SeriesInstanceUID", "Modality", "NumberOfSeriesRelatedInstances"
 ONE_UID = re.compile(r"[0-9A-Za-z][0-9A-Za-z._-]{0,63}")
 
 LONGEST_VALUE = 256
+# An archive that answers this has the instance already, as when we send again after a crash.
+DUPLICATE = 0x0111
 
 Match = dict[str, str]
 

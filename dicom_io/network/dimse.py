@@ -21,6 +21,7 @@ from dicom_io.errors import DicomError
 from dicom_io.instances import ROLES, Instance
 from dicom_io.network import messages, syntaxes
 from dicom_io.network.archive import (
+    DUPLICATE,
     SERIES_KEYS,
     STUDY_KEYS,
     Commitment,
@@ -68,6 +69,11 @@ class DimseArchive:
         with self._link([(syntaxes.VERIFICATION, syntaxes.PLAIN)]) as link:
             self._check(link.send_c_echo())
 
+    def propose(self, sop_class: str) -> None:
+        """Raises NotStoredError unless the archive offers this class. Nothing is sent."""
+        with self._link([(sop_class, syntaxes.PLAIN)], unaccepted=NotStoredError):
+            pass
+
     def store(self, path: Path) -> None:
         header = identify(path)
         own = header.file_meta.TransferSyntaxUID
@@ -82,7 +88,7 @@ class DimseArchive:
                 status = link.send_c_store(_uncompressed(path)).get("Status")
         if status is None:
             raise SendError(f"{self} gave no valid answer")
-        if code_to_category(status) not in (STATUS_SUCCESS, STATUS_WARNING):
+        if status != DUPLICATE and code_to_category(status) not in (STATUS_SUCCESS, STATUS_WARNING):
             raise NotStoredError(f"{self} answered with status 0x{status:04X}")
 
     def find(self, patient_id: str) -> list[Series]:

@@ -28,6 +28,9 @@ ACCEPTED = dict.fromkeys(LOSSLESS + LOSSY + uid.AllTransferSyntaxes)
 
 # Every class is accepted, or one dose report in a routed study would jam the sender's queue.
 STORAGE = frozenset({str(cx.abstract_syntax) for cx in AllStoragePresentationContexts} | set(ROLES))
+STORAGE_ROOT = (
+    "1.2.840.10008.5.1.4.1.1."  # also of retired classes, and those newer than pynetdicom
+)
 # What else a retrieved series may hold. C-GET must name each class, in 128 contexts in all.
 COMPANIONS = (
     uid.SecondaryCaptureImageStorage,
@@ -44,7 +47,7 @@ COMPANIONS = (
 
 def is_storage(sop_class: uid.UID) -> bool:
     """A maker's private class is taken for one, since scanners put such objects in studies."""
-    return sop_class in STORAGE or sop_class.is_private
+    return sop_class in STORAGE or sop_class.is_private or sop_class.startswith(STORAGE_ROOT)
 
 
 @lru_cache(maxsize=512)  # a sender proposes the same each time, and pynetdicom checks every UID

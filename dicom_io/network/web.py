@@ -8,7 +8,7 @@ import json
 import re
 import secrets
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ from dicom_io import limits
 from dicom_io.errors import DicomError, TooLargeError
 from dicom_io.instances import Instance
 from dicom_io.network.archive import (
+    DUPLICATE,
     SERIES_KEYS,
     STUDY_KEYS,
     Match,
@@ -41,6 +42,7 @@ DICOM_JSON = "application/dicom+json"
 DICOM_PARTS = 'multipart/related; type="application/dicom"'
 PAGE = 200
 ABOUT_THE_FILE = frozenset({202, 400, 409, 413, 415, 422})  # other statuses are about the archive
+ALREADY_THERE = (str(DUPLICATE), str(0xB00E))  # failure reasons; the second is Azure's
 HINTS = {3: "; redirects are not followed", 401: "; check the credentials"}
 
 
@@ -94,12 +96,12 @@ class WebArchive:
             client.stream("POST", "studies", content=body(), headers=headers) as response,
         ):
             if response.status_code in ABOUT_THE_FILE:
+                with suppress(DicomError):  # 202 is also the answer for one stored with a warning
+                    if _holds(_json(response), sent):
+                        return
                 raise NotStoredError(f"{self} answered with status {response.status_code}")
             self._check(response)
-            receipt = _json(response)
-            listed = _values(receipt, "ReferencedSOPSequence")
-            confirmed = any(_text(item, "ReferencedSOPInstanceUID") == sent for item in listed)
-            if _values(receipt, "FailedSOPSequence") or not confirmed:
+            if not _holds(_json(response), sent):
                 raise NotStoredError(f"{self} does not list the instance as stored")
 
     def find(self, patient_id: str) -> list[Series]:
@@ -197,6 +199,16 @@ def _json(response: httpx.Response) -> Any:
         return json.loads(content or b"{}")
     except ValueError:
         raise DicomError("it is not DICOM JSON; check the address") from None
+
+
+def _holds(receipt: Any, instance_uid: str) -> bool:
+    """Whether the answer to a request with this one instance says that the archive has it."""
+    if not isinstance(receipt, dict):
+        raise DicomError("it is not DICOM JSON; check the address")
+    failed = _values(receipt, "FailedSOPSequence")
+    listed = (*_values(receipt, "ReferencedSOPSequence"), *failed)
+    named = any(_text(item, "ReferencedSOPInstanceUID") == instance_uid for item in listed)
+    return named and all(_text(item, "FailureReason") in ALREADY_THERE for item in failed)
 
 
 def _tag(keyword: str) -> str:

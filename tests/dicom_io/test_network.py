@@ -101,9 +101,10 @@ def test_a_ct_is_not_degraded_and_a_slide_is_not_inflated(listener):
     assert [x.transfer_syntax[0] for x in association.accepted_contexts] == offered[::-1]
 
 
-def test_a_makers_private_class_does_not_jam_the_sender(listener, image, tmp_path):
+@pytest.mark.parametrize("kind", ["1.3.12.2.1107.5.9.1", "1.2.840.10008.5.1.4.1.1.6"])
+def test_a_private_or_retired_class_does_not_jam_the_sender(listener, image, tmp_path, kind):
     node = listener()
-    send(altered(image, tmp_path / "raw", SOPClassUID="1.3.12.2.1107.5.9.1"), node.peer, "PACS")
+    send(altered(image, tmp_path / "raw", SOPClassUID=kind), node.peer, "PACS")
     assert [instance.role for instance in node.kept] == ["other"]
 
 

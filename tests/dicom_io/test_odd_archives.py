@@ -97,12 +97,20 @@ def receipt(**sequences):
     return dataset_of(**listed).to_json().encode()
 
 
-def test_only_a_plain_receipt_for_the_instance_is_success(http, image):
+def test_only_a_receipt_for_the_instance_is_success(http, image):
+    def failure(reason, instance_uid):
+        item = dataset_of(ReferencedSOPInstanceUID=instance_uid, FailureReason=reason)
+        return dataset_of(FailedSOPSequence=[item]).to_json().encode()
+
     own = dcmread(image).SOPInstanceUID
     good = receipt(ReferencedSOPSequence=own)
-    WebArchive(http(lambda *_: (200, good))).store(image)
+    for answer in [(200, good), (202, good), *((409, failure(x, own)) for x in (0x0111, 45070))]:
+        WebArchive(http(lambda *_, answer=answer: answer)).store(image)
     for answer, error in [
-        ((202, good), NotStoredError),
+        ((202, b""), NotStoredError),
+        ((202, failure(0xA700, own)), NotStoredError),
+        ((409, failure(0x0111, "2.25.1")), NotStoredError),
+        ((409, b"<html>"), NotStoredError),
         ((409, b""), NotStoredError),
         ((200, receipt(ReferencedSOPSequence=own, FailedSOPSequence=own)), NotStoredError),
         ((200, receipt(ReferencedSOPSequence="2.25.1")), NotStoredError),
@@ -227,6 +235,12 @@ def test_only_what_is_sent_is_proposed_and_a_warning_is_success(dimse, image, mo
     monkeypatch.setattr(limits, "RECODED_BYTES", 1000)
     archive.store(image)
     assert proposed[2:] == proposed[:1]
+
+
+def test_a_duplicate_is_one_that_the_archive_has(dimse, image):
+    dimse((evt.EVT_C_STORE, lambda _: 0x0111)).store(image)
+    with pytest.raises(NotStoredError, match="0x0110"):
+        dimse((evt.EVT_C_STORE, lambda _: 0x0110)).store(image)
 
 
 def test_a_file_that_cannot_be_read_is_not_blamed_on_the_archive(dimse, http, image, tmp_path):
