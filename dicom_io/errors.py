@@ -1,5 +1,6 @@
 """The ways in which this package refuses its input."""
 
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -29,6 +30,13 @@ def plain_cause(error: DicomError | OSError, name: str = "") -> str:
     if isinstance(error, OSError):
         return error.strerror or str(error) or type(error).__name__
     return str(error).removeprefix(f"{name}: ").partition(" (")[0].rstrip(".")
+
+
+def describe(error: BaseException, calls: int = 1) -> str:
+    """What went wrong and in which `calls`, without the error's text, which may quote a patient."""
+    places = reversed(traceback.extract_tb(error.__traceback__, -calls))
+    where = (f"in {each.name} ({each.filename}, line {each.lineno})" for each in places)
+    return " ".join([getattr(error, "strerror", None) or type(error).__name__, *where])
 
 
 @contextmanager

@@ -3,7 +3,6 @@
 import logging
 import socket
 import ssl
-import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
@@ -16,7 +15,7 @@ from pynetdicom.pdu_primitives import A_ASSOCIATE
 from pynetdicom.presentation import PresentationContext
 
 from dicom_io import limits
-from dicom_io.errors import DicomError, NotWantedError, plain_cause, reading
+from dicom_io.errors import DicomError, NotWantedError, describe, plain_cause, reading
 from dicom_io.instances import Instance
 from dicom_io.network import messages, syntaxes
 from dicom_io.network.archive import Commitment
@@ -169,6 +168,4 @@ def _addresses(host: str) -> set[str]:
 
 
 def _log_fault(error: Exception) -> None:
-    """Says where it happened, but leaves out the error's text, which may quote a file."""
-    place = "".join(traceback.format_tb(error.__traceback__))
-    log.error("%s in the listener:\n%s", type(error).__name__, place)
+    log.error("The listener failed with %s.", describe(error, 4))

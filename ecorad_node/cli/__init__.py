@@ -53,6 +53,7 @@ for command in (
     node.route,
     node.backup,
     node.restore,
+    node.resume,
     node.conformance,
     cases.cases,
     cases.resolve,

@@ -1,24 +1,32 @@
 """Commands that run the node, and that look after it as a whole."""
 
 import os
+import resource
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from ecorad_node.cli.folder import Data, user
+from ecorad_node.cli.folder import Data, opened, user
 from ecorad_node.cli.output import complain, say
 
 Config = Annotated[Path | None, Option(help="A TOML file of settings.")]
 ModelOption = Annotated[Path | None, Option(help="A model file in place of the bundled one.")]
 
 
-def _prepare() -> None:
+@contextmanager
+def _running_jobs() -> Iterator[None]:
     """First of all, so that the children's libraries load while this process loads its own."""
     from ecorad_node.work import isolation
 
     os.umask(0o077)
-    isolation.prepare()
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a decoder's crash would dump patient data
+    with isolation.prepared():
+        yield
+    # A normal exit would wait for a slide that is half read. DBOS resumes it at the next start.
+    os._exit(0)
 
 
 def serve(
@@ -36,21 +44,18 @@ def serve(
 
     ports = {"port": port, "console_port": console_port}
     settings = load_settings(config, **ports, send_to=send_to or None, model=model)
-    _prepare()
-    from ecorad_node.service.server import serve
+    with _running_jobs():
+        from ecorad_node.service.server import serve
 
-    serve(data, settings)
-    # A normal exit would wait for a slide that is half read. DBOS resumes it at the next start.
-    os._exit(0)
+        serve(data, settings)
 
 
 def worker(data: Data) -> None:
     """Run a node's jobs on this machine, with that node's settings. It needs PostgreSQL."""
-    _prepare()
-    from ecorad_node.work.worker import work
+    with _running_jobs():
+        from ecorad_node.work.worker import work
 
-    work(data)
-    os._exit(0)
+        work(data)
 
 
 def route(
@@ -84,11 +89,20 @@ def restore(
 ) -> None:
     """Make a data folder from a backup, on PostgreSQL if the settings name a database."""
     from ecorad_node.settings import load_settings
-    from ecorad_node.store.backup import restore
+    from ecorad_node.store.backup import PAUSED, restore
 
     os.umask(0o077)
     damaged = restore(backup, data, load_settings(config).database, user())
-    _conclude(damaged, f"Restored to {data}.")
+    _conclude(damaged, f"Restored to {data}. {PAUSED}")
+
+
+def resume(data: Data) -> None:
+    """Let a restored node deliver again, once what happened after its backup has been repeated."""
+    from ecorad_node.store.backup import resume
+
+    with opened(data) as folder:
+        resume(folder, user())
+    say("The node delivers again.")
 
 
 def _conclude(damaged: list[str], done: str) -> None:

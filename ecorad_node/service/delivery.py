@@ -17,7 +17,7 @@ from ecorad_node.service import metrics
 from ecorad_node.service.peers import DropFolder, connect
 from ecorad_node.settings import Settings
 from ecorad_node.settings.peers import DOCUMENTS, EXTRAS, Output
-from ecorad_node.store import outbox
+from ecorad_node.store import backup, outbox
 from ecorad_node.store.folder import Folder
 
 log = logging.getLogger(__name__)
@@ -65,6 +65,8 @@ def deliver(folder: Folder, name: str, settings: Settings, documents_for_s: floa
 
 
 def _send(folder: Folder, item: Row[Any], settings: Settings) -> None:
+    if backup.is_paused(folder.path):
+        raise SendError(backup.PAUSED.rstrip("."))
     remote, output = settings.remote(item.destination), Output(item.output)
     if output not in remote.outputs:
         raise NotStoredError(f"{item.destination} no longer takes {output}")

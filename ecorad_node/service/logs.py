@@ -3,9 +3,10 @@
 import json
 import logging
 import sys
-import traceback
 import warnings
 from datetime import UTC, datetime
+
+from dicom_io.errors import describe
 
 FIELDS = ("case", "lane", "peer")
 
@@ -21,18 +22,10 @@ class _Formatter(logging.Formatter):
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
         line = {"time": time, "level": record.levelname, "message": record.getMessage()}
         if record.exc_info and (error := record.exc_info[1]):
-            line["error"] = describe(error)
+            line["error"] = describe(error, 4)
         if not self.as_json:
             return " ".join(line.values())
         return json.dumps(line | {x: getattr(record, x) for x in FIELDS if hasattr(record, x)})
-
-
-def describe(error: BaseException) -> str:
-    """Say what went wrong and where, without a word from the input."""
-    cause = getattr(error, "strerror", None) or type(error).__name__
-    for place in traceback.extract_tb(error.__traceback__)[-1:]:
-        return f"{cause} in {place.name} ({place.filename}, line {place.lineno})"
-    return cause
 
 
 def configure_logging(log_format: str | None = None) -> None:

@@ -18,7 +18,7 @@ from ecorad_node.service.loops import Loops
 from ecorad_node.service.peers import connect
 from ecorad_node.service.watch import Watcher, check_watched
 from ecorad_node.settings import Settings
-from ecorad_node.store import audit, inbox, jobs, site, users
+from ecorad_node.store import audit, backup, inbox, jobs, site, users
 from ecorad_node.store.folder import NODE_LOCK, Folder, open_folder
 from ecorad_node.web.server import serve_http
 from ecorad_node.work.dispatch import Dispatcher
@@ -33,16 +33,16 @@ START_TIMEOUT_S = 600
 
 def serve(data: Path, settings: Settings) -> None:
     """Run until SIGINT or SIGTERM. Whatever is under way then goes on at the next start."""
-    _with_models(settings, None)  # a bad one is refused before the folder is made or migrated
     check_watched(data, settings)
     for remote in (settings.destinations | settings.sources).values():
         connect(remote, settings)  # a missing secret is better found now
+    published = _with_models(settings, data)  # before the folder is made or migrated
     configure_logging(settings.log_format)
     loops = Loops()
     with ExitStack() as parts:
         folder = parts.enter_context(open_folder(data, create=True, url=settings.database))
         parts.enter_context(folder.lock(NODE_LOCK))
-        _take_over(folder, settings)
+        _take_over(folder, published)
         intake = Intake(folder, settings)
         parts.callback(intake.write_notes)
         _bind(parts, _listener(intake), settings.port)
@@ -70,15 +70,17 @@ def serve(data: Path, settings: Settings) -> None:
 
         log.info("%s listens on %s:%d.", settings.ae_title, settings.host, settings.port)
         log.info("The console is at %s", settings.console_url)
+        if backup.is_paused(folder.path):
+            log.warning(backup.PAUSED)
         if not settings.destinations:
             log.warning("No destination is set, so reports wait in the data folder.")
         loops.stop.wait()
     log.info("Stopped.")
 
 
-def _with_models(settings: Settings, copies: Path | None) -> Settings:
+def _with_models(settings: Settings, data: Path) -> Settings:
     """In a child, since checking a model loads all the feature code."""
-    kept = run_isolated(START_TIMEOUT_S, f"{JOBS}:keep_models", settings, copies)
+    kept = run_isolated(START_TIMEOUT_S, f"{JOBS}:keep_models", settings, data / "models")
     if isinstance(kept, str):
         raise NodeError(kept)
     return kept
@@ -89,7 +91,7 @@ def _take_over(folder: Folder, settings: Settings) -> None:
     for unfinished in folder.incoming.iterdir():
         if unfinished.is_file():
             unfinished.unlink()
-    site.publish(folder, _with_models(settings, folder.models))
+    site.publish(folder, settings)
     with folder.transaction() as db:
         jobs.retry(db)
         audit.note(db, audit.NODE, "started")

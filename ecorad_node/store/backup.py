@@ -10,12 +10,18 @@ from pathlib import Path
 from sqlalchemy import Connection, func, select, union
 
 from ecorad_node.errors import NodeError
+from ecorad_node.files import sync
 from ecorad_node.store import audit, database
 from ecorad_node.store.folder import DELETION_LOCK, INCOMPLETE, SQLITE, Folder, open_folder
 from ecorad_node.store.schema import FILES, metadata
 
 ROWS_AT_ONCE = 2000
 CHUNK_BYTES = 2**20
+COPY = "restored"  # marks a copy, which knows of no later correction, until a person resumes it
+PAUSED = (
+    "This node is restored from a backup, and gives out no result until `ecorad resume`. "
+    "First repeat the changes of stage, withdrawals, erasures and revocations that came after it."
+)
 
 
 def back_up(data: Path, out: Path, actor: str) -> list[str]:
@@ -48,6 +54,19 @@ def restore(backup: Path, data: Path, url: str | None, actor: str) -> list[str]:
             return _copy(source, data, url)
 
 
+def is_paused(data: Path) -> bool:
+    return (data / COPY).exists()
+
+
+def resume(folder: Folder, actor: str) -> None:
+    if not is_paused(folder.path):
+        raise NodeError(f"{folder.path}: it is not waiting to be resumed.")
+    with folder.transaction() as db:
+        audit.note(db, actor, "resumed")
+    (folder.path / COPY).unlink()
+    sync(folder.path)
+
+
 def _require_empty(path: Path) -> None:
     if path.exists() and (path.is_file() or {x.name for x in path.iterdir()} - {"lost+found"}):
         raise NodeError(f"{path}: it is not empty, and nothing is ever written over.")
@@ -56,6 +75,7 @@ def _require_empty(path: Path) -> None:
 def _copy(source: Folder, path: Path, url: str | None) -> list[str]:
     with open_folder(path, create=True, url=url) as target:
         (path / INCOMPLETE).touch()
+        (path / COPY).touch()
         # First, because a file leaves the inbox only once the database has it.
         _copy_tree(source.inbox, target.inbox)
         with source.reading() as old, target.transaction() as new:

@@ -3,7 +3,6 @@
 import json
 import logging
 import time
-import traceback
 from collections import Counter
 from collections.abc import AsyncIterator, Sequence
 from typing import Annotated, Any
@@ -15,7 +14,8 @@ from fastapi.security import HTTPBearer
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from ecorad_node.store import audit, tokens
+from dicom_io.errors import describe
+from ecorad_node.store import audit, backup, tokens
 from ecorad_node.store.folder import Folder
 from ecorad_node.store.tokens import Token
 from ecorad_node.web import roles
@@ -77,9 +77,7 @@ class Guard:
         except Exception as error:  # noqa: BLE001
             response = problem(request, error)
             if response.status_code >= 500:
-                # An exception's text can quote a patient's data, so only its place is logged.
-                place = "".join(traceback.format_tb(error.__traceback__, -4))
-                log.error("A request failed with %s.\n%s", type(error).__name__, place)
+                log.error("A request failed with %s.", describe(error, 4))
             if not started:
                 await response(scope, receive, send_privately)
 
@@ -190,6 +188,11 @@ def _needs(allowed: Sequence[roles.Role]) -> Any:
                 note, request.app.state.folder, token, "was refused", detail=route
             )
             raise HTTPException(403, f"This needs the role {' or '.join(allowed)}.")
+        # Its results may be out of date, and this token may have been revoked since the backup.
+        if allowed in (roles.READ, roles.ADMINISTER) and backup.is_paused(
+            request.app.state.folder.path
+        ):
+            raise HTTPException(503, backup.PAUSED)
         return token
 
     return Depends(check)

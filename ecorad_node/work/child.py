@@ -20,12 +20,12 @@ from pathology import SlideError
 JOBS = {Lane.REPORT: report, Lane.SLIDES: read_slides, Lane.TIDY: tidy}
 
 
-def keep_models(settings: Settings, folder: Path | None) -> Settings | str:
-    """Returns the settings to publish, or why a model cannot be used. No folder, no copies."""
+def keep_models(settings: Settings, folder: Path) -> Settings | str:
+    """Returns the settings to publish, or why a model cannot be used."""
     try:
         scoring = Scoring(settings)
         scoring.check()
-        return scoring.kept_in(folder) if folder else settings
+        return scoring.kept_in(folder)
     except (NodeError, NomogramError, SlideError) as error:
         return str(error)
     except OSError as error:

@@ -3,15 +3,20 @@
 import multiprocessing
 import os
 import pkgutil
+import shutil
 import signal
 import threading
-from multiprocessing import forkserver
+from collections.abc import Iterator
+from contextlib import contextmanager
+from multiprocessing import forkserver, util
 from multiprocessing.connection import Connection
 from typing import Any
 
-from ecorad_node.service.logs import configure_logging, describe
+from dicom_io.errors import describe
+from ecorad_node.service.logs import configure_logging
 
 JOBS = "ecorad_node.work.child"
+SOCKET_FOLDER = "FORKSERVER_SOCKET_FOLDER"  # a variable, by which that process can tidy up
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 
@@ -20,10 +25,14 @@ class JobError(RuntimeError):
     """The child raised, died or hung. The message quotes no patient data, so it may be logged."""
 
 
-def prepare() -> None:
+@contextmanager
+def prepared() -> Iterator[None]:
     """Begin to load the jobs' libraries, once, in the process that every child is forked from."""
+    os.environ[SOCKET_FOLDER] = util.get_temp_dir()
     _CONTEXT.set_forkserver_preload(["ecorad_node.work.preload"])
     forkserver.ensure_running()
+    yield
+    shutil.rmtree(util.get_temp_dir(), ignore_errors=True)  # the exit that follows runs no handler
 
 
 def run_isolated(timeout_s: float, function: str, *arguments: Any) -> Any:

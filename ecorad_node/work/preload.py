@@ -1,11 +1,17 @@
 """Imported by the process that children are forked from, so that no job pays for this again."""
 
+import atexit
 import gc
+import os
+import shutil
 
 import wsidicom  # noqa: F401
 
 import ecorad_node.work.child  # noqa: F401
 from dicom_io.reports.tree import load_tables
+from ecorad_node.work.isolation import SOCKET_FOLDER
 
 load_tables()
 gc.freeze()  # a child that swept all this would also copy it
+# This process ends by itself once the node has, even if the node was killed.
+atexit.register(shutil.rmtree, os.environ[SOCKET_FOLDER], ignore_errors=True)

@@ -22,6 +22,8 @@ from tests.support.pages import page_texts
 from tests.support.patients import clinical_row
 from tests.support.servers import Archive
 from tests.support.stepped import SteppedNode
+from tests.support.tools import ecorad
+from tests.support.web import web_node
 
 
 def released(version, scratch):
@@ -165,6 +167,7 @@ def test_a_backup_goes_from_sqlite_to_postgresql_and_back_with_all_it_held(
     for name in ("shared", "local"):
         with open_folder(tmp_path / name) as folder:
             stepped.folder = folder
+            backup.resume(folder, "test")
             assert [sorted(stepped.rows(table), key=str) for table in tables] == rows
             stepped.configure('send_to = ["out"]')
             stepped.stage(clinical_row(1))
@@ -195,3 +198,22 @@ def test_a_plain_copy_of_an_older_format_is_restored_and_left_as_it_was(format_1
     assert {path: path.read_bytes() for path in format_1.rglob("*") if path.is_file()} == before
     with open_folder(tmp_path / "new") as folder:
         assert len(overview.page(folder)) == 5
+
+
+def test_a_restored_node_gives_out_nothing_until_it_is_resumed(stepped, patient, tmp_path):
+    stepped.receive(*patient(1))
+    stepped.stage(clinical_row(1))
+    stepped.work()  # the report is still queued, and may be withdrawn a moment after the backup
+    backup.back_up(stepped.folder.path, tmp_path / "copy", "test")
+    backup.restore(tmp_path / "copy", tmp_path / "new/node", None, "test")
+    assert backup.is_paused(tmp_path / "copy") and not backup.is_paused(stepped.folder.path)
+    with web_node(tmp_path / "new") as node:
+        assert "`ecorad resume`" in node.settle()[0].detail[-1]
+        assert list((node.scratch / "out").iterdir()) == []
+        for address in ("/api/v1/cases/1/reports", "/fhir/RiskAssessment/1", "/api/v1/audit"):
+            assert node.administrator.get(address).status_code == 503
+        assert node.clinician.put("/api/v1/cases/1/withdrawal", json={"reason": "x"}).is_success
+        assert ecorad("resume", "--data", node.folder.path).returncode == 0
+        node.settle()
+        assert node.reports()[-1].SeriesDescription == "EcoRad result withdrawn"
+        assert node.viewer.get("/api/v1/cases/1/reports").is_success
