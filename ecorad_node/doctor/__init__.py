@@ -42,6 +42,6 @@ def check_site(data: Path | None, config: Path | None) -> Iterator[Finding]:
     yield attempt("models", load_models, "Correct the path, or train again with this version.")
     if data:
         yield from storage.check_folder(data, settings)
-    yield from network.check_ports(settings)
+    yield from network.check_ports(settings, storage.is_idle(data) if data else False)
     yield from network.check_certificates(settings)
     yield from network.check_peers(settings)

@@ -8,19 +8,26 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
+from typing import cast
+
+from pydicom import uid
 
 from dicom_io.errors import DicomError
+from dicom_io.network import syntaxes
+from dicom_io.network.archive import SendError
+from dicom_io.network.dimse import DimseArchive
 from dicom_io.network.tls import Credentials
 from ecorad_node.doctor.findings import Finding, attempt, exposed, ok, problem, warning
 from ecorad_node.service.peers import connect
 from ecorad_node.settings import Settings
-from ecorad_node.settings.peers import Remote, is_loopback
+from ecorad_node.settings.peers import Output, Remote, is_loopback
 
 RENEW_DAYS = 30
 UNSUITABLE_PURPOSE = 26  # OpenSSL's X509_V_ERR_INVALID_PURPOSE
 
 
-def check_ports(settings: Settings) -> Iterator[Finding]:
+def check_ports(settings: Settings, idle: bool) -> Iterator[Finding]:
+    """`idle` says that the node is known not to be running."""
     for check, host, port, names in (
         ("DICOM port", settings.host, settings.port, "`host` or `port`"),
         (
@@ -35,7 +42,7 @@ def check_ports(settings: Settings) -> Iterator[Finding]:
                 probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
                 probe.bind((host, port))
         except OSError as error:
-            if error.errno == errno.EADDRINUSE:
+            if error.errno == errno.EADDRINUSE and not idle:
                 yield ok(check, f"{host}:{port} is in use, which is right if the node is running.")
             else:
                 yield problem(check, f"{host}:{port}: {error.strerror}", f"Change {names}.")
@@ -96,9 +103,12 @@ def check_peers(settings: Settings) -> Iterator[Finding]:
     if not settings.destinations:
         yield warning("peers", "No destination is set, so reports would wait.", "Set `send_to`.")
     peers = settings.destinations | settings.sources
-    for remote in peers.values():
+    for name, remote in peers.items():
         if remote.authorization and remote.authorization.file:
             yield from exposed(remote.authorization.file)
+        if remote.is_unencrypted:
+            detail = f"What passes between the node and {name} crosses the network unencrypted."
+            yield warning("peers", detail, "Set its `tls`, or use an https URL.")
     with ThreadPoolExecutor(8) as pool:  # a silent peer takes seconds to give up on
         yield from pool.map(partial(_check_peer, settings), peers, peers.values())
 
@@ -116,4 +126,34 @@ def _check_peer(settings: Settings, name: str, remote: Remote) -> Finding:
         fix = (
             "Check its URL and `authorization`, and that [tls] authorities covers its certificate."
         )
-    return attempt(f"peer {name}", echo, fix)
+    answered = attempt(f"peer {name}", echo, fix)
+    if answered.fix or not remote.dicom:
+        return answered
+    return next(_unoffered(settings, name), answered)
+
+
+def _unoffered(settings: Settings, name: str) -> Iterator[Finding]:
+    """A report that the archive cannot take would hold up every later one of its case."""
+    remote, enhanced = settings.remote(name), settings.report_class == "enhanced"
+    archive = cast(DimseArchive, connect(remote, settings))
+    routes = (settings.route(rule) for rule in (None, *settings.rules))
+    sent = {output for route in routes for peer, output in route if peer == name}
+    fetched, moving = name in settings.fetch_from, remote.retrieve_by == "move"
+    pictures = {Output.SUMMARY, Output.SUBREGIONS}
+    for needed, sop_class, fix in (
+        (
+            Output.SR in sent,
+            uid.EnhancedSRStorage if enhanced else uid.Comprehensive3DSRStorage,
+            "Try the other `report_class`, or leave sr out of `send_to`.",
+        ),
+        (Output.PDF in sent, uid.EncapsulatedPDFStorage, "Leave pdf out of `send_to`."),
+        (pictures & sent, uid.SecondaryCaptureImageStorage, "Leave the pictures out of `send_to`."),
+        (sent and remote.commit, syntaxes.COMMITMENT, "Switch `commit` off."),
+        (fetched, syntaxes.FIND, "Allow the node to query, or take it out of `fetch_from`."),
+        (fetched, syntaxes.MOVE if moving else syntaxes.GET, "Try the other `retrieve_by`."),
+    ):
+        try:
+            if needed:
+                archive.propose(sop_class)
+        except SendError as error:
+            yield problem(f"peer {name}", error, fix)

@@ -1,5 +1,6 @@
 """Checks the data folder and its database, without creating or upgrading either."""
 
+import fcntl
 import os
 import shutil
 import tempfile
@@ -15,8 +16,8 @@ from ecorad_node.doctor.findings import Finding, attempt, exposed, ok, problem, 
 from ecorad_node.files import sync
 from ecorad_node.service.watch import check_watched
 from ecorad_node.settings import Settings, settings_from_json
-from ecorad_node.store import database, outbox, overview, tokens
-from ecorad_node.store.folder import POSTGRESQL, SQLITE, is_data_folder
+from ecorad_node.store import backup, database, outbox, overview, tokens
+from ecorad_node.store.folder import INCOMPLETE, NODE_LOCK, POSTGRESQL, SQLITE, is_data_folder
 from ecorad_node.store.inbox import RESERVE_BYTES
 from ecorad_node.store.schema import FORMAT, data_format, site
 
@@ -46,6 +47,16 @@ def last_settings(data: Path) -> Settings | None:
     return None
 
 
+def is_idle(data: Path) -> bool:
+    """Whether it is certain that no node is running on the folder."""
+    try:
+        with (data / NODE_LOCK).open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, FileNotFoundError)
+    return True
+
+
 def check_folder(data: Path, settings: Settings) -> Iterator[Finding]:
     nearest = next(x for x in (data.absolute(), *data.absolute().parents) if os.path.exists(x))  # noqa: PTH110
     fix = "Run this as the node's user, and give that user a folder on a disk with hard links."
@@ -57,8 +68,13 @@ def check_folder(data: Path, settings: Settings) -> Iterator[Finding]:
         yield attempt("watched folder", lambda: _watched(data, settings), "Correct `watch`.")
     if passwords := os.environ.get("PGPASSFILE"):
         yield from exposed(Path(passwords), group_may_read=False)  # or libpq ignores it
-    if is_data_folder(data):
+    if (data / INCOMPLETE).exists():
+        cause = f"{data} is a backup or a restore that did not finish"
+        yield problem("data folder", cause, "Delete it, and make it again.")
+    elif is_data_folder(data):
         yield from exposed(data)
+        if backup.is_paused(data):
+            yield warning("restore", backup.PAUSED, f"Then run: ecorad resume --data {data}")
     else:
         yield warning("data folder", f"{data} has no node's data yet.", "`ecorad serve` makes it.")
     if settings.database and (data / SQLITE).exists():

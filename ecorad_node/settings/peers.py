@@ -139,6 +139,14 @@ class Remote(Section):
         return bool(self.dicom or self.dicomweb)
 
     @property
+    def is_unencrypted(self) -> bool:
+        """Whether others on the network could read what passes."""
+        if self.dicom:
+            return not (self.tls or is_loopback(self.dicom.host))
+        url = urlsplit(self.dicomweb or self.fhir or "")
+        return url.scheme == "http" and not is_loopback(url.hostname or "")
+
+    @property
     def outputs(self) -> tuple[Output, ...]:
         """Those that it can take."""
         if self.folder:
@@ -151,7 +159,6 @@ class Remote(Section):
             raise ValueError("give exactly one of dicom, dicomweb, fhir and folder")
         if (self.tls or self.commit) and not self.dicom:
             raise ValueError("tls and commit are for a dicom peer; a URL asks for TLS with https")
-        url = urlsplit(self.dicomweb or self.fhir or "")
-        if self.authorization and not (url.scheme == "https" or is_loopback(url.hostname or "")):
+        if self.authorization and (self.is_unencrypted or not (self.dicomweb or self.fhir)):
             raise ValueError("authorization needs an https URL, or anyone on the way could read it")
         return self

@@ -1,5 +1,6 @@
 import json
 import shutil
+import socket
 import sqlite3
 from contextlib import closing
 
@@ -10,7 +11,7 @@ from typer import Exit
 from dicom_io import pixels
 from ecorad_node.cli.doctor import doctor
 from ecorad_node.doctor import check_site, install
-from ecorad_node.store.folder import open_folder
+from ecorad_node.store.folder import INCOMPLETE, NODE_LOCK, open_folder
 from tests.support.archives import HOST, free_port, storescp
 from tests.support.certificates import Authority
 from tests.support.tools import run, tool
@@ -59,6 +60,30 @@ def test_each_peer_is_called(examined, tmp_path):
     assert found[f"peer {archive}"].verdict == "ok"
     assert "absent: No such file" in found["peer web"].detail
     assert not (tmp_path / "node").exists()
+
+
+def test_an_archive_must_offer_what_it_is_to_be_used_for(examined, tmp_path):
+    with storescp(tmp_path / "archive") as archive:
+        peer = f'peers.pacs.dicom = "{archive}"'
+        for use, lacking in (
+            ('send_to = ["pacs"]\npeers.pacs.commit = true', "Storage Commitment"),
+            ('fetch_from = ["pacs"]', "FIND"),
+        ):
+            assert lacking in problems(examined(f"{peer}\n{use}"))["peer pacs"]
+
+
+def test_a_port_in_use_is_a_problem_unless_the_node_is_running(stepped):
+    with socket.create_server((HOST, 0)) as other:
+        stepped.configure(f"port = {other.getsockname()[1]}\nconsole_port = {free_port()}")
+
+        def found():
+            return problems({x.check: x for x in check_site(stepped.folder.path, stepped.config)})
+
+        assert "in use" in found()["DICOM port"]
+        with stepped.folder.lock(NODE_LOCK):
+            assert not found()
+            (stepped.folder.path / INCOMPLETE).touch()
+            assert "did not finish" in found()["data folder"]
 
 
 def test_settings_and_models(examined):
