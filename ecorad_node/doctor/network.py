@@ -148,6 +148,7 @@ def _unoffered(settings: Settings, name: str) -> Iterator[Finding]:
         ),
         (Output.PDF in sent, uid.EncapsulatedPDFStorage, "Leave pdf out of `send_to`."),
         (pictures & sent, uid.SecondaryCaptureImageStorage, "Leave the pictures out of `send_to`."),
+        (Output.OUTLINE in sent, uid.SegmentationStorage, "Leave outline out of `send_to`."),
         (sent and remote.commit, syntaxes.COMMITMENT, "Switch `commit` off."),
         (fetched, syntaxes.FIND, "Allow the node to query, or take it out of `fetch_from`."),
         (fetched, syntaxes.MOVE if moving else syntaxes.GET, "Try the other `retrieve_by`."),

@@ -11,7 +11,7 @@ from pydicom.sr._snomed_dict import mapping
 from pydicom.sr.coding import Code
 
 import ecorad
-from dicom_io import outlines, slide_outlines, specimens
+from dicom_io import lines, outlines, segmentation, slide_outlines, specimens
 from ecorad_node.fhir.codes import SITES
 from ecorad_node.report import concepts
 from ecorad_node.report.chain import next_report
@@ -44,7 +44,7 @@ def test_each_standard_code_that_is_written_has_its_schemes_meaning(synthetic, r
         if "CodeValue" in item
     ]
     assert len(written) > 100
-    for code in (*written, *codes_in(concepts, slide_codes)):
+    for code in (*written, *codes_in(concepts, segmentation, slide_codes)):
         key = code.scheme_designator, code.value
         if key[0] != concepts.SCHEME[0] and key not in UNLISTED:
             # A unit's meaning may be its symbol (PS3.16, 7.2.2).
@@ -61,6 +61,8 @@ def test_each_code_that_is_matched_means_what_we_take_it_for():
         (TUMOUR_CODES, "neoplasm|mass|lesion"),
         ([outlines.BACKGROUND], "background"),
         ([slide_outlines.FINDING], "finding"),
+        (lines.LABELS, "tracking identifier|finding|short label|comment"),
+        (lines.FINDING_SITES, "finding site"),
         (specimens.USING_SUBSTANCE, "using substance"),
         (specimens.SPECIMEN_COLLECTION, "specimen collection"),
         (specimens.PROCESSING_TYPE, "processing type"),
