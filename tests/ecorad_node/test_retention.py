@@ -38,7 +38,7 @@ def test_a_closed_case_outlives_an_upgrade(stepped, patient, monkeypatch):
     stepped.receive(*patient(1))
     stepped.settle()
     stepped.let_pass(31)
-    for module in ("ecorad_node", "ecorad_node.pipeline", "ecorad_node.store.site"):
+    for module in ("ecorad_node", "ecorad_node.fusion", "ecorad_node.store.site"):
         monkeypatch.setattr(f"{module}.__version__", "9.0")
     stepped.configure('send_to = ["out"]')
     operations.rescore(stepped.folder, "test")  # the version alone makes no new report
