@@ -16,17 +16,22 @@ ROWS, COLUMNS = 25, 48  # of latitude and longitude; the middle row lies in the 
 STEP = 0.035
 RADII = STEP * np.arange(1, 81)
 
-USUAL_AXES = (1.0, 0.78, 0.88)
+# The prior, in log radius. Triples are along the line, across it, and through the slices.
+USUAL_AXES = (1.0, 0.78, 0.95)
 SHIFT_SD = (0.05, 0.12, 0.2)
-STRETCH_SD = (0.05, 0.2, 0.3)
-TILT_SD = 0.15
-LUMPS_SD = 0.1
-DEGREE = 8
-ROUGHNESS_SD = 0.06
-FIRST_SD = 0.2
+STRETCH_SD = (0.03, 0.12, 0.2)
+TILT_SD = 0.11
+LUMPS_SD = 0.07
+DEGREE = 8  # of the spherical harmonics that make the lumps
+
+# How far the border may be from a drawn end.
 END_SD_MM = 1.5
-INDEPENDENT_RAYS = 150
-ROUNDS = 12
+END_SD = 0.03
+
+# The fit.
+ROUGHNESS_SD = np.geomspace(0.12, 0.04, 7)  # of one ray about the surface, round by round
+INDEPENDENT_RAYS = 125  # neighbours repeat each other
+LEAST_SURENESS = 0.12  # bounds the step that a vague answer can cause
 
 
 @cache
@@ -36,6 +41,10 @@ def directions() -> tuple[Floats, Floats]:
     flat = np.sin(polar)
     units = np.column_stack([flat * np.cos(azimuth), flat * np.sin(azimuth), np.cos(polar)])
     return units, flat / flat.sum()
+
+
+def usual_radii() -> Floats:
+    return 1 / np.linalg.norm(directions()[0] / USUAL_AXES, axis=1)
 
 
 def radii_towards(radii: Floats, points: Floats) -> Floats:
@@ -53,25 +62,24 @@ def fit_surface(evidence: Floats, radius_mm: float) -> Floats:
     Each round asks every ray where its border lies near the present surface, and how sure it
     is, and fits the process to the answers. "Near" narrows from round to round.
     """
-    units, shares = directions()
-    modes = _modes()
-    usual = -np.log(np.linalg.norm(units / USUAL_AXES, axis=1))
+    shares, modes = directions()[1], _modes()
+    usual = np.log(usual_radii())
     ends = modes[ROWS // 2 * COLUMNS + np.array([0, COLUMNS // 2])]
-    prior = np.eye(modes.shape[1]) + ends.T @ ends / ((END_SD_MM / radius_mm) ** 2 + 0.03**2)
+    prior = np.eye(modes.shape[1]) + ends.T @ ends / ((END_SD_MM / radius_mm) ** 2 + END_SD**2)
     logs = np.log(RADII).astype(np.float32)
     evidence = (evidence - logs).astype(np.float32)  # the steps are even in r, not in log r
     surface, doubt = usual, ((modes @ np.linalg.inv(prior)) * modes).sum(axis=1)
-    for roughness in np.geomspace(FIRST_SD, ROUGHNESS_SD, ROUNDS):
+    for roughness in ROUGHNESS_SD:
         spread = doubt + roughness**2
         border, variance = _moments(evidence, logs, surface, spread)
-        sureness = np.maximum(1 - variance / spread, 0.2)
+        sureness = np.maximum(1 - variance / spread, LEAST_SURENESS)
         weights = INDEPENDENT_RAYS * shares * sureness / spread
         answers = surface - usual + (border - surface) / sureness
         gain = modes @ np.linalg.inv(prior + (modes.T * weights) @ modes)
         surface = usual + gain @ (modes.T @ (weights * answers))
         surface = np.clip(surface, logs[0], logs[-1])
         doubt = (gain * modes).sum(axis=1)
-    return np.exp(_moments(evidence, logs, surface, doubt + ROUGHNESS_SD**2)[0])
+    return np.exp(_moments(evidence, logs, surface, doubt + ROUGHNESS_SD[-1] ** 2)[0])
 
 
 def _moments(evidence: Floats, logs: Floats, mean: Floats, spread: Floats) -> tuple[Floats, Floats]:

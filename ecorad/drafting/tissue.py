@@ -3,13 +3,12 @@
 import numpy as np
 
 from ecorad.definitions import FeatureError
-from ecorad.drafting.evidence import Rays
 from ecorad.drafting.line import Line
-from ecorad.drafting.surface import RADII, directions
-from ecorad.drafting.volume import Volume
+from ecorad.drafting.surface import directions
+from ecorad.drafting.volume import Floats, Volume
 
 GAS_HU = -500.0
-LUNG_HU = (-950.0, GAS_HU)
+LUNG_HU = -960.0
 FAT_HU = -30.0
 CONTRAST_HU = 170.0
 ENHANCEMENT_HU = 90.0
@@ -17,7 +16,7 @@ NOISE_MM = 0.8
 LEAST_TISSUE = 0.1
 
 
-def tissue_range(scan: Volume, line: Line, rays: Rays) -> tuple[float, float]:
+def tissue_range(scan: Volume, line: Line, radii: Floats) -> tuple[float, float]:
     """The lowest and highest HU that the draft may hold. Refuses a line that crosses no tissue."""
     places = np.linspace(-1, 1, 101)
     points_mm = line.to_mm(np.outer(places, [1, 0, 0]))
@@ -25,7 +24,7 @@ def tissue_range(scan: Volume, line: Line, rays: Rays) -> tuple[float, float]:
     if np.mean(hu > GAS_HU) < LEAST_TISSUE:
         raise FeatureError("The line lies in air or gas, not across a tumour.")
     # Against lung, the tumour's blurred rim has the density of fat.
-    low = GAS_HU if _in_lung(rays) else FAT_HU
+    low = GAS_HU if _in_lung(scan, line, radii) else FAT_HU
     tissue = hu > low
     if tissue.mean() < LEAST_TISSUE:
         raise FeatureError("The line lies in fat or gas, not across a tumour.")
@@ -34,7 +33,9 @@ def tissue_range(scan: Volume, line: Line, rays: Rays) -> tuple[float, float]:
     return low, max(CONTRAST_HU, float(wall) + ENHANCEMENT_HU)
 
 
-def _in_lung(rays: Rays) -> bool:
-    shell = rays.seen * (np.abs(RADII - 1.4) < 0.3) * directions()[1][:, None]
-    lung = (rays.hu > LUNG_HU[0]) & (rays.hu < LUNG_HU[1])
-    return bool((shell * lung).sum() > 0.25 * shell.sum())
+def _in_lung(scan: Volume, line: Line, radii: Floats) -> bool:
+    """Whether lung lies 4 mm beyond a quarter of the surface. Open air and bowel gas are darker."""
+    units, shares = directions()
+    shell_mm = line.to_mm(units * (radii[:, None] + 4 / line.radius_mm))
+    hu, seen = scan.at(shell_mm), shares * scan.holds(shell_mm)
+    return bool(seen @ ((hu > LUNG_HU) & (hu < GAS_HU)) > seen.sum() / 4)

@@ -1,11 +1,18 @@
 """Voxels with their place in the patient."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import scipy  # loads its parts on first use
 from numpy.typing import NDArray
+
+from ecorad.definitions import FeatureError
+
+if TYPE_CHECKING:
+    from SimpleITK import Image
 
 Floats = NDArray[np.floating[Any]]
 
@@ -20,6 +27,16 @@ class Volume:
     hu: NDArray[Any]
     origin_mm: Floats
     steps_mm: Floats
+
+    @classmethod
+    def of(cls, image: Image) -> Self:
+        """A view of the image, which must outlive it."""
+        import SimpleITK as sitk  # slow to load, and most users of the package never draft
+
+        if image.GetDimension() != 3 or image.GetNumberOfComponentsPerPixel() != 1:
+            raise FeatureError("The image must have three dimensions and one value a voxel.")
+        steps_mm = np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing()
+        return cls(sitk.GetArrayViewFromImage(image), np.array(image.GetOrigin()), steps_mm.T[::-1])
 
     @property
     def spacing_mm(self) -> Floats:
@@ -58,3 +75,14 @@ class Volume:
             hu, sigma_mm / self.spacing_mm, output=hu, mode="nearest", truncate=2
         )
         return type(self)(hu, self.origin_mm, self.steps_mm)
+
+
+def mask_like(image: Image, corner: NDArray[np.int_], inside: NDArray[np.bool_]) -> Image:
+    """A mask on the image's grid that is empty but for a box, whose first voxel is `corner`."""
+    import SimpleITK as sitk
+
+    mask = sitk.Image(image.GetSize(), sitk.sitkUInt8)
+    mask.CopyInformation(image)
+    box = list(map(slice, corner.tolist(), (corner + inside.shape).tolist()))
+    mask[box[::-1]] = sitk.GetImageFromArray(inside.view(np.uint8))
+    return mask

@@ -1,0 +1,86 @@
+"""Segment Anything as a peer of the draft. It needs torch, torchvision and transformers."""
+
+from typing import Any
+
+import numpy as np
+import SimpleITK as sitk
+import torch
+import transformers
+from numpy.typing import NDArray
+from scipy import interpolate
+
+from benchmarks.outline_peers import OUTERMOST, Point, Region
+from ecorad.drafting.surface import USUAL_AXES
+
+WINDOW_HU = (-100, 200)
+
+
+class Sam:
+    """Prompted with the line on its slice, then on each next slice with the last outline's box.
+
+    It takes axial scans. It sees `views` slices for each half line, and those between are
+    interpolated. The crop and the embeddings are kept until the image changes.
+    """
+
+    def __init__(self, name: str, views: float) -> None:
+        torch.set_num_threads(1)
+        family = "Sam2" if "sam2" in name else "Sam"
+        self.model = getattr(transformers, f"{family}Model").from_pretrained(name).eval()
+        self.processor = getattr(transformers, f"{family}Processor").from_pretrained(name)
+        self.views = views
+        self.image: sitk.Image | None = None
+
+    def __call__(self, image: sitk.Image, start_mm: Point, end_mm: Point) -> sitk.Image:
+        region = Region(image, start_mm, end_mm)
+        line, scan = region.line, region.scan
+        middle = np.round(scan.index(line.centre_mm)).astype(int)
+        if image is not self.image:
+            self.image, self.embeddings = image, dict[int, Any]()
+            reach = int(2 * line.radius_mm / scan.spacing_mm[1])
+            self.crop = tuple(slice(max(at - reach, 0), at + reach) for at in middle[1:])
+            self.stride = max(round(line.radius_mm / self.views / scan.spacing_mm[0]), 1)
+        origin = [part.start for part in self.crop]
+
+        def pixels(places: Any) -> Any:
+            return (scan.index(line.to_mm(np.array(places)))[:, 1:] - origin)[:, ::-1]
+
+        turns = np.linspace(0, 2 * np.pi, 60)
+        ellipse = np.column_stack([np.cos(turns), np.sin(turns), 0 * turns]) * USUAL_AXES
+        points = pixels([[-0.6, 0, 0], [0, 0, 0], [0.6, 0, 0]])
+        found = {middle[0]: self._mask(scan.hu, middle[0], pixels(ellipse), points)}
+        for step in (self.stride, -self.stride):
+            z, last = middle[0] + step, found[middle[0]]
+            while last.any() and 0 <= z - region.corner[0] < len(region.box.hu):
+                held = np.argwhere(last)[:, ::-1]
+                mask = self._mask(scan.hu, z, held, held.mean(axis=0, keepdims=True))
+                if (mask & last).sum() < 0.4 * (mask | last).sum():
+                    break  # it has lost the tumour, or jumped to something else
+                found[z] = last = mask
+                z += step
+            found[z] = np.zeros_like(last)
+        seen = sorted(found)
+        between = interpolate.make_interp_spline(seen, [found[z] for z in seen], k=1)
+        whole = np.zeros(scan.hu.shape, bool)
+        whole[:, *self.crop] = between(np.clip(np.arange(len(whole)), seen[0], seen[-1])) >= 0.5
+        inside = whole[tuple(map(slice, region.corner, region.corner + region.box.hu.shape))]
+        return region.outline(inside & region.within(OUTERMOST) & region.tissue())
+
+    def _mask(self, hu: NDArray[Any], z: int, boxed: Any, points: Any) -> NDArray[np.bool_]:
+        grey = np.interp(hu[z][self.crop], WINDOW_HU, (0, 255)).astype(np.uint8)
+        prompt = self.processor(
+            images=np.dstack([grey] * 3),
+            input_boxes=[[np.r_[boxed.min(axis=0), boxed.max(axis=0)].astype(float).tolist()]],
+            input_points=[[points.tolist()]],
+            input_labels=[[[1] * len(points)]],
+            return_tensors="pt",
+        )
+        with torch.inference_mode():
+            if z not in self.embeddings:
+                self.embeddings[z] = self.model.get_image_embeddings(prompt["pixel_values"])
+            logits = self.model(
+                image_embeddings=self.embeddings[z],
+                multimask_output=False,
+                **{key: value for key, value in prompt.items() if key.startswith("input_")},
+            ).pred_masks
+        sizes = (prompt[key] for key in ("original_sizes", "reshaped_input_sizes") if key in prompt)
+        return self.processor.post_process_masks(logits, *sizes)[0][0, 0].numpy()
