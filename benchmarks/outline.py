@@ -95,7 +95,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("parts", nargs="+", choices=["tumours", "lesions", "signatures", "large"])
     parser.add_argument("--sam", help="score this model alone, as facebook/sam2.1-hiera-tiny")
-    parser.add_argument("--views", type=float, default=3, help="SAM's slices for each half line")
+    parser.add_argument("--views", type=float, default=2, help="SAM's slices for each half line")
     options = parser.parse_args()
     approaches: Approaches = {
         "Draft": ecorad.draft,

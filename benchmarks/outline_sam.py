@@ -1,5 +1,6 @@
-"""Segment Anything as a peer of the draft. It needs torch, torchvision and transformers."""
+"""Segment Anything as a peer of the draft. It needs torch and transformers."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from benchmarks.outline_peers import OUTERMOST, Point, Region
 from ecorad.drafting.surface import USUAL_AXES
 
 WINDOW_HU = (-100, 200)
+SIDE = 1024
+RGB_MEAN, RGB_SD = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
 
 
 class Sam:
@@ -26,7 +29,6 @@ class Sam:
         torch.set_num_threads(1)
         family = "Sam2" if "sam2" in name else "Sam"
         self.model = getattr(transformers, f"{family}Model").from_pretrained(name).eval()
-        self.processor = getattr(transformers, f"{family}Processor").from_pretrained(name)
         self.views = views
         self.image: sitk.Image | None = None
 
@@ -66,21 +68,20 @@ class Sam:
         return region.outline(inside & region.within(OUTERMOST) & region.tissue())
 
     def _mask(self, hu: NDArray[Any], z: int, boxed: Any, points: Any) -> NDArray[np.bool_]:
-        grey = np.interp(hu[z][self.crop], WINDOW_HU, (0, 255)).astype(np.uint8)
-        prompt = self.processor(
-            images=np.dstack([grey] * 3),
-            input_boxes=[[np.r_[boxed.min(axis=0), boxed.max(axis=0)].astype(float).tolist()]],
-            input_points=[[points.tolist()]],
-            input_labels=[[[1] * len(points)]],
-            return_tensors="pt",
-        )
+        """The best mask for the box around `boxed` and for `points`, both in pixels (x, y)."""
+        grey = torch.tensor(np.interp(hu[z][self.crop], WINDOW_HU, (0, 1))).float()
+        scale = SIDE / np.array(grey.shape[::-1])
+        box = np.array([boxed.min(axis=0), boxed.max(axis=0) + 1]) * scale
+        resized = partial(torch.nn.functional.interpolate, mode="bilinear")
         with torch.inference_mode():
             if z not in self.embeddings:
-                self.embeddings[z] = self.model.get_image_embeddings(prompt["pixel_values"])
+                picture = (resized(grey[None, None], SIDE) - RGB_MEAN) / RGB_SD
+                self.embeddings[z] = self.model.get_image_embeddings(picture)
             logits = self.model(
                 image_embeddings=self.embeddings[z],
+                input_boxes=torch.tensor(box).float().reshape(1, 1, 4),
+                input_points=torch.tensor((points + 0.5) * scale).float()[None, None],
+                input_labels=torch.ones(1, 1, len(points), dtype=torch.int),
                 multimask_output=False,
-                **{key: value for key, value in prompt.items() if key.startswith("input_")},
             ).pred_masks
-        sizes = (prompt[key] for key in ("original_sizes", "reshaped_input_sizes") if key in prompt)
-        return self.processor.post_process_masks(logits, *sizes)[0][0, 0].numpy()
+            return resized(logits[0], grey.shape)[0, 0].numpy() > 0

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from ecorad.drafting.line import Line
 from ecorad.drafting.surface import END_SD_MM, RADII, STEP, directions, usual_radii
+from ecorad.drafting.tissue import GAS_HU, contrast_hu, rim_hu
 from ecorad.drafting.volume import Floats, Volume
 
 SMOOTHING_MM = 1.0  # or one step along a ray, if that is longer
@@ -53,14 +54,19 @@ class Rays:
 
     @classmethod
     def cast(cls, scan: Volume, line: Line) -> Self:
+        rim = rim_hu(scan, line)
         points = directions()[0][:, None] * RADII[:, None]
-        points_mm = line.to_mm(points)
-        near = scan.around(points_mm[:, [0, -1]]).thinned(STEP * line.radius_mm)
-        near = near.smoothed(max(SMOOTHING_MM, STEP * line.radius_mm))
+        points_mm, step_mm = line.to_mm(points), STEP * line.radius_mm
+        sigma_mm = max(SMOOTHING_MM, step_mm)
+        hu = scan.around(points_mm[:, [0, -1]]).thinned(step_mm).smoothed(sigma_mm).at(points_mm)
+        # A lumen that the rays start in is painted over, or its edge would pass for the border.
+        lumen = np.logical_and.accumulate((hu < GAS_HU) | (hu > contrast_hu(rim)), axis=1)
+        blur = round(2 * sigma_mm / step_mm)
+        hu[scipy.ndimage.maximum_filter1d(lumen, 2 * blur + 1, axis=1)] = rim
         seen = scan.holds(points_mm)
         reach = np.clip(1 - 2 / line.radius_mm, 0.6, 0.92)
         core = ((points / (reach, 0.35, 0.2)) ** 2).sum(axis=-1) <= 1
-        return cls(near.at(points_mm), seen, core & seen, line.radius_mm)
+        return cls(hu, seen, core & seen, line.radius_mm)
 
     def evidence(self, radii: Floats | None = None) -> Floats:
         """The log likelihood of a border at each sample. `radii` is an earlier fit, if any."""
@@ -69,7 +75,7 @@ class Rays:
         tumour = on_line = _frequencies(bins[self.core], (volume * RADII)[self.core])
         depth = RADII / (np.ones(len(bins)) if radii is None else np.maximum(radii, 0.5))[:, None]
         if radii is not None:
-            body = (RADII < 0.85 * radii[:, None]) & self.seen
+            body = (0.85 * radii[:, None] > RADII) & self.seen
             tumour = on_line + BODY_SHARE * (_frequencies(bins[body], volume[body]) - on_line)
         beyond = _surroundings(bins, (depth > 1.1) & (depth < 1.6) & self.seen)
         ratio = np.clip(np.log((tumour + RARE) / (beyond + RARE)), *LOG_RATIO_LIMITS)

@@ -100,6 +100,16 @@ def test_a_bowel_mass_is_drafted_without_its_lumen_or_the_bowel_beyond(content):
     assert np.abs(scene.z[found]).max() <= 30
 
 
+@pytest.mark.parametrize("content", [GAS, 350])
+def test_a_line_that_is_mostly_lumen_gives_the_wall(content):
+    scene = Scene(FAT)
+    wall = scene.ball(70, (21, 21, 24))
+    lumen = scene.ball(content, (16, 16, 19))
+    found = scene.draft()
+    assert dice(found, wall & ~lumen) > 0.7
+    assert found[lumen].mean() < 0.03
+
+
 @pytest.mark.parametrize("at", [(0, 38, 0), (0, 0, 43), (43, 0, 0)])
 def test_a_touching_organ_of_the_same_density_is_left_out(at):
     scene = Scene(FAT)
