@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: setup pyradiomics dcmjs demo test lint lock
+.PHONY: setup pyradiomics dcmjs demo test docs lint lock
 
 setup: .venv/.installed
 
@@ -31,7 +31,10 @@ demo: setup
 test: setup
 	$(BIN)/python -m pytest --numprocesses 3 --dist worksteal
 
-lint: setup
+docs: setup
+	$(BIN)/mkdocs build --strict
+
+lint: docs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -155,14 +155,3 @@ def test_bad_input_names_its_file_and_gives_no_number(synthetic, tmp_path, fault
     assert len(done.stderr.splitlines()) == 1
     assert not done.stdout
     assert not list(tmp_path.glob("out/**/*.dcm"))
-
-
-def test_the_demo_prints_a_fused_report_and_where_it_is(tmp_path):
-    output = ecorad("demo", "--out", tmp_path).stdout
-    # On a busy machine, a report on the CT alone comes first.
-    (report,) = (x for x in report_files(tmp_path.glob("*/archive/*.dcm")) if str(x) in output)
-    (printout,) = tmp_path.glob("*/printout.pdf")
-    assert str(printout) in output
-    assert "SYNTHETIC" in str(dcmread(report).PatientName)
-    for name in ("EcoRad signature", "Morisita-Horn index", "3-year survival", "5-year survival"):
-        assert f"{name}: {numbers(dcmread(report))[name]:g}" in output

@@ -8,7 +8,7 @@ from tests.support.dicom import numbers, texts
 from tests.support.servers import Archive, Node
 from tests.support.tools import ecorad
 
-PAGE = Path(__file__).parents[2] / "docs/tutorial.md"
+PAGE = Path(__file__).parents[2] / "docs/researcher.md"
 
 
 def test_the_tutorial_leads_from_folders_to_a_node_with_the_new_model(tmp_path, monkeypatch):
