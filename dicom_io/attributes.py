@@ -8,6 +8,8 @@ from typing import Any
 from pydicom import Dataset
 from pydicom.multival import MultiValue
 
+SEXES = {"F": "female", "M": "male", "O": "other sex"}
+
 
 def text(dataset: Dataset, keyword: str) -> str:
     value = dataset.get(keyword)

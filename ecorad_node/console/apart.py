@@ -1,4 +1,4 @@
-"""Has pictures and PDFs made in a child process, so that the receiving one stays small."""
+"""Has a child process decode and draw, so that the receiving one stays small."""
 
 import logging
 import threading
@@ -33,8 +33,8 @@ def made(function: str, *arguments: Any) -> Any:
         with _ROOM:
             value = run_isolated(TIMEOUT_S, function, *arguments)
     except JobError as error:
-        log.error("The console could not draw: %s.", error)
-        raise HTTPException(503, "It could not be drawn. The node's log says why.") from None
+        log.error("The console's call of %s failed: %s.", function, error)
+        raise HTTPException(503, "The node could not do it. Its log says why.") from None
     if isinstance(value, NodeError):
         raise value
     return value

@@ -6,25 +6,23 @@ from typing import TYPE_CHECKING, Any
 
 from fastapi import APIRouter, HTTPException, Response
 from pydantic import ValidationError
-from sqlalchemy import Connection, Row, or_, select
+from sqlalchemy import Row, select
 
-from ecorad_node.console import apart, standing
+from ecorad_node.console import apart, history, standing
 from ecorad_node.console.calculator import as_form
 from ecorad_node.console.heading import Heading
 from ecorad_node.console.inputs import inputs_of
 from ecorad_node.console.visit import Viewer
 from ecorad_node.rules.rulings import Rulings
 from ecorad_node.store import jobs, outbox, overview
-from ecorad_node.store.schema import Lane, audit, cases, deliveries
+from ecorad_node.store.schema import Lane, cases, deliveries
 
 if TYPE_CHECKING:
     from ecorad_node.result import Result
 
 router = APIRouter()
 
-MOST_EVENTS = 100
 TOO_OLD = "An earlier version made this report. Its Structured Report has the result."
-LOOKING = ("saw ", "downloaded ", "listed ")
 
 
 @dataclass(frozen=True)
@@ -45,9 +43,9 @@ def case_page(visit: Viewer, case_id: int) -> Response:
         heading = Heading.of(db, case_id)
         (summary,) = overview.summaries(visit.folder, db, [cases.c.id == case_id], 1)
         report = standing.current_reports(db, [case_id]).get(case_id)
-        needs_stage = bool(standing.lacking_stage(db, [case_id]))
+        states = standing.asking(db, [case_id]).get(case_id, [summary.state])
         slides_job = jobs.get(db, case_id, Lane.SLIDES)
-        inputs, events = inputs_of(visit.folder, db, case_id), _events(db, heading.row)
+        inputs, events = inputs_of(visit.folder, db, case_id), history.changes(db, heading.row)
         reports = [
             PastReport(
                 number,
@@ -67,10 +65,12 @@ def case_page(visit: Viewer, case_id: int) -> Response:
         "case",
         heading=heading,
         summary=summary,
-        state="needs-stage" if needs_stage else summary.state,
+        states=states,
+        state=states[0],
         report=report,
         figures=figures,
         findings=sentences.findings(result) if result else [],
+        borderline=sentences.borderline(result) if result else [],
         needs=heading.row.needs.split(),
         what_if=as_form(result) if result else None,
         reading_slides=bool(slides_job and not slides_job.failure),
@@ -89,12 +89,3 @@ def _result(report: Row[Any]) -> "Result | None":
     with suppress(ValidationError):
         return Result.from_stored(report.result)
     return None
-
-
-def _events(db: Connection, case: Row[Any]) -> list[Row[Any]]:
-    """Who changed what. Who only looked is left to the audit trail."""
-    query = select(audit).where(
-        or_(audit.c.case_id == case.id, audit.c.patient_id == case.patient_id),
-        *(~audit.c.action.startswith(each) for each in LOOKING),
-    )
-    return list(db.execute(query.order_by(audit.c.id.desc()).limit(MOST_EVENTS)))

@@ -25,7 +25,7 @@ def version_of(*shown: object) -> str:
     return hashlib.sha256(repr(shown).encode()).hexdigest()
 
 
-def _case_version(row: Row[Any]) -> str:
+def case_version(row: Row[Any]) -> str:
     return version_of(row.id, row.revision, row.received_at)  # a slide raises no revision
 
 
@@ -47,7 +47,7 @@ class Heading:
 
     @property
     def version(self) -> str:
-        return _case_version(self.row)
+        return case_version(self.row)
 
 
 @dataclass(frozen=True)
@@ -57,12 +57,15 @@ class AsSeen(Folder):
     case_id: int
     version: str
 
+    def check(self, row: Row[Any]) -> None:
+        if case_version(row) != self.version:
+            raise ChangedError(
+                "The case has changed since you opened the page, so nothing was done. "
+                "Look at it again before you decide."
+            )
+
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
         with super().transaction() as db:
-            if _case_version(cases.get(db, self.case_id)) != self.version:
-                raise ChangedError(
-                    "The case has changed since you opened the page, so nothing was done. "
-                    "Look at it again before you decide."
-                )
+            self.check(cases.get(db, self.case_id))
             yield db

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import Connection, Row, Select, exists, func, select
+from sqlalchemy import Connection, Row, Select, exists, func, or_, select
 
 from dicom_io.instances import Patient
 from ecorad_node.remarks import Need, State
@@ -18,8 +18,11 @@ SETTLED = (
     & cases.c.recheck_at.is_(None)
     & ~exists().where(jobs.c.case_id == cases.c.id, jobs.c.lane == Lane.REPORT)
 )
-NEEDS_STAGE = (
-    cases.c.needs.contains(Need.STAGE)
+# These needs are shown in place of the state. A case can have both.
+ASKING = {"needs-review": Need.REVIEW, "needs-stage": Need.STAGE}
+IS_ASKING = (
+    (cases.c.needs != "")
+    & or_(*map(cases.c.needs.contains, ASKING.values()))
     & cases.c.state.in_([State.REPORTED, State.WAITING])
     & STATE.is_not_distinct_from(cases.c.state)  # no job is due, running or failed
 )
@@ -38,8 +41,14 @@ def current_reports(db: Connection, case_ids: Collection[int]) -> dict[int, Row[
     return {x.case_id: x for x in db.execute(current().where(cases.c.id.in_(case_ids)))}
 
 
-def lacking_stage(db: Connection, case_ids: Collection[int]) -> set[int]:
-    return set(db.scalars(select(cases.c.id).where(cases.c.id.in_(case_ids), NEEDS_STAGE)))
+def asked(needs: str) -> list[str]:
+    return [state for state, need in ASKING.items() if need in needs.split()]
+
+
+def asking(db: Connection, case_ids: Collection[int]) -> dict[int, list[str]]:
+    """The states to show for each case that waits for a stage or a review."""
+    query = select(cases.c.id, cases.c.needs).where(cases.c.id.in_(case_ids), IS_ASKING)
+    return {case_id: asked(needs) for case_id, needs in db.execute(query)}
 
 
 def patients(db: Connection, case_ids: Collection[int]) -> dict[int, Patient]:

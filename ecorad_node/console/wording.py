@@ -5,9 +5,11 @@ from collections.abc import Callable
 from datetime import date, datetime
 from typing import Any
 
-from dicom_io.attributes import first_date, person_name
+from dicom_io.attributes import SEXES, first_date, person_name
+from ecorad_node.rules.rulings import Approval
 
 STATES = {
+    "needs-review": "Needs review",
     "needs-stage": "Needs stage",
     "held": "Held",
     "failed": "Failed",
@@ -43,7 +45,6 @@ OUTPUTS = {
     "json": "JSON",
     "outline": "Outline",
 }
-SEXES = {"F": "Female", "M": "Male", "O": "Other sex"}
 # A redirect names one of these, so that no address can put words on a page.
 DONE = {
     "ended": "Your session had ended, so nothing was saved. Log in and try again.",
@@ -51,6 +52,7 @@ DONE = {
     "password": "Your password has been changed.",
     "saved": "The clinical record has been saved.",
     "decided": "Your decision has been recorded.",
+    "approved": "The outline is approved. It goes to the PACS, and the case is scored with it.",
     "removed": "The user has been removed.",
 }
 _PLAIN = {
@@ -62,11 +64,12 @@ _PLAIN = {
     r"^Waiting for: An?\b": lambda match: match[0].replace(": A", " a"),
     r"^Waiting for: The\b": "Waiting for the",
     r"^Waiting for:": "Waiting for",
+    r"outline, outline\b": "outline",
     # These name one file, where the page lists series.
     r"(between|and) CT [\d.]+\d": r"\1 a CT image",
     r"(between|and) slide [\d.]+\d": r"\1 a slide",
     r"\b\d+(\.\d+){2,}(?<=[\d.]{20})": lambda match: short_uid(match[0]),
-    r"^(outline|slide)\b": lambda match: match[0].capitalize(),
+    r"^(outline|slide|measurement)\b": lambda match: match[0].capitalize(),
 }
 
 
@@ -90,6 +93,20 @@ def day(value: date | str | None) -> str:
 def moment(seconds: float | None) -> str:
     at = datetime.fromtimestamp(seconds) if seconds else None
     return f"{day(at)}, {at:%H:%M}" if at else ""
+
+
+def sex(code: str) -> str:
+    return SEXES.get(code, "").capitalize()
+
+
+def approved(approval: Approval) -> str:
+    return f"Approved by {approval.by} on {moment(approval.at.timestamp())}"
+
+
+def detail(event: Any) -> str:
+    """What follows an action in a case's history, without saying its last word again."""
+    rest = event.detail.removeprefix(f"{event.action.split()[-1]} ")
+    return plain(f" {rest}").strip()  # it does not begin a sentence
 
 
 def count(number: int, thing: str) -> str:
@@ -122,5 +139,8 @@ def percent(share: float) -> str:
 
 FILTERS: dict[str, Callable[..., str]] = {
     each.__name__: each
-    for each in (plain, short_uid, person_name, day, moment, count, stated, output, percent)
+    for each in (
+        *(plain, short_uid, person_name, sex, day, moment, approved, detail),
+        *(count, stated, output, percent),
+    )
 }

@@ -18,7 +18,7 @@ router = APIRouter()
 
 PAGE = 50
 LONGEST_SEARCH = 100
-VIEWS = ("needs-stage", "held", "failed", "waiting", "busy", "reported", "withdrawn", "expired")
+VIEWS = (*standing.ASKING, "held", "failed", "waiting", "busy", "reported", "withdrawn", "expired")
 Before = Annotated[int | None, Query(ge=1, le=2**31 - 1)]
 
 
@@ -27,24 +27,34 @@ class Line:
     """`result` is that of the current report, as it is stored."""
 
     summary: CaseSummary
-    state: str
+    states: list[str]
     patient: Patient | None
     result: dict[str, Any] | None
     received_at: float | None
 
+    @property
+    def borderline(self) -> list[str]:
+        span = self.result and self.result.get("outline_range")
+        if not (span and len(span["risk_groups"]) > 1):  # reading each result whole is slow
+            return []
+        from ecorad_node.report import sentences  # slow to load
+        from ecorad_node.result import Result
+
+        return sentences.borderline(Result.from_stored(self.result))
+
 
 def _in_view(view: str) -> ColumnElement[bool]:
-    if view == "needs-stage":
-        return standing.NEEDS_STAGE
-    return or_(*map(overview.in_state, BUSY if view == "busy" else [view])) & ~standing.NEEDS_STAGE
+    if need := standing.ASKING.get(view):
+        return cases.c.needs.contains(need) & standing.IS_ASKING
+    return or_(*map(overview.in_state, BUSY if view == "busy" else [view])) & ~standing.IS_ASKING
 
 
 def _counts(db: Connection) -> dict[str, int]:
     found = Counter(overview.counts(db))
     found.update(all=found.total(), busy=sum(found[state] for state in BUSY))
-    lacking = select(cases.c.state, func.count()).where(standing.NEEDS_STAGE)
-    for state, count in db.execute(lacking.group_by(cases.c.state)):
-        found.update({state: -count, "needs-stage": count})
+    asking = select(cases.c.state, cases.c.needs, func.count()).where(standing.IS_ASKING)
+    for state, needs, count in db.execute(asking.group_by(cases.c.state, cases.c.needs)):
+        found.update({state: -count} | dict.fromkeys(standing.asked(needs), count))
     return {view: found[view] for view in ("all", *VIEWS)}
 
 
@@ -56,12 +66,12 @@ def _page(visit: Visit, wanted: list[ColumnElement[bool]], **values: Any) -> Res
         ids = list(received)
         summaries = overview.summaries(visit.folder, db, [cases.c.id.in_(ids)], None)
         reports, patients = standing.current_reports(db, ids), standing.patients(db, ids)
-        lacking = standing.lacking_stage(db, ids)
+        asking = standing.asking(db, ids)
         counts = None if values["search"] else _counts(db)
     lines = [
         Line(
             summary,
-            "needs-stage" if number in lacking else summary.state,
+            asking.get(number, [summary.state]),
             patients.get(number),
             reports[number].result if number in reports else None,
             received[number],

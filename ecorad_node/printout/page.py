@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from pydicom import Dataset
 
-from dicom_io.attributes import first_date, person_name
+from dicom_io.attributes import SEXES, first_date, person_name
 from dicom_io.instances import Patient
 from ecorad_node.fusion import measured_record
 from ecorad_node.printout import charts, panels, ruler
@@ -18,7 +18,6 @@ from nomogram import Estimate, Model, RiskLimits
 
 Page = dict[str, Any]
 
-SEXES = {"F": "female", "M": "male", "O": "sex: other"}
 READING = (
     "Read each value's points on the top scale, add them, and go straight down from the total."
 )

@@ -20,10 +20,10 @@ PATIENCE_MS = 120_000
 
 
 @contextmanager
-def browser_page(viewport):
+def browser_page(viewport, **options):
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=tool("chromium"), args=QUIET)
-        page = browser.new_page(viewport=viewport)
+        page = browser.new_context(viewport=viewport, **options).new_page()
         page.set_default_timeout(PATIENCE_MS)
         expect.set_options(timeout=PATIENCE_MS)
         yield page
@@ -48,15 +48,24 @@ def press(page, role, name):
     page.keyboard.press("Enter")
 
 
-def log_in(page, node):
-    page.goto(f"http://{HOST}:{node.console_port}/")
-    for label, text in {
-        "User name": "admin",
-        "Password": (node.data / "admin-password").read_text().strip(),
-    }.items():
+def complaints_of(page):
+    """It fills with the page's errors, and with what its content security policy has blocked."""
+    found = []
+    page.on("pageerror", lambda error: found.append(str(error)))
+    page.on("console", lambda x: "Failed to load" in x.text or found.append(x.text))
+    return found
+
+
+def give_password(page, name, password):
+    for label, text in {"User name": name, "Password": password}.items():
         tab_to(page, page.get_by_label(label))
         page.keyboard.type(text)
     page.keyboard.press("Enter")
+
+
+def log_in(page, node):
+    page.goto(f"http://{HOST}:{node.console_port}/")
+    give_password(page, "admin", (node.data / "admin-password").read_text().strip())
     expect(page.get_by_role("heading", name="Work list")).to_be_visible()
 
 

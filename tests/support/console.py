@@ -4,6 +4,8 @@ import html
 import re
 
 import httpx
+import numpy as np
+from pydicom import dcmread
 
 from ecorad_node.store import passwords, users
 
@@ -20,6 +22,20 @@ def words(response):
 def hidden(response):
     found = re.findall(r'<input type="hidden" name="(\w+)" value="([^"]*)"', response.text)
     return {name: html.unescape(value) for name, value in found}
+
+
+def voxels_of(path):
+    """The centres of a Segmentation's marked voxels in mm, by the standard's own formula."""
+    outline, found = dcmread(path), set()
+    shared = outline.SharedFunctionalGroupsSequence[0]
+    axes = np.reshape(shared.PlaneOrientationSequence[0].ImageOrientationPatient, (2, 3))
+    down_mm, across_mm = map(float, shared.PixelMeasuresSequence[0].PixelSpacing)
+    planes = outline.pixel_array.reshape(-1, outline.Rows, outline.Columns)
+    for groups, plane in zip(outline.PerFrameFunctionalGroupsSequence, planes, strict=True):
+        origin = np.array(groups.PlanePositionSequence[0].ImagePositionPatient)
+        points = origin + (np.argwhere(plane)[:, ::-1] * [across_mm, down_mm]) @ axes
+        found |= set(map(tuple, points.round(2).tolist()))
+    return found
 
 
 class Person(httpx.Client):

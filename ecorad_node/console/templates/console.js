@@ -106,7 +106,7 @@ async function send(path, file, progressed) {
 }
 
 function takeImages() {
-  const names = { ct: "CT file", outline: "outline", slide: "slide file" };
+  const names = { ct: "CT file", outline: "outline", measurement: "measurement", slide: "slide file" };
   const progress = byId("progress");
   let earlier = Promise.resolve();
 
@@ -140,7 +140,7 @@ function takeImages() {
     removeEventListener("beforeunload", stay);
     const taken = Object.keys(names).filter((x) => kinds[x]).map((x) => counted(kinds[x], names[x]));
     byId("sent").textContent = [
-      taken.length ? `Received ${taken.join(", ")}.` : "No CT, outline or slide was received.",
+      taken.length ? `Received ${taken.join(", ")}.` : "No CT, outline, measurement or slide was received.",
       kinds.other ? `Of no use to the node: ${counted(kinds.other, "DICOM file")}.` : "",
       kinds.refused ? `Not taken: ${counted(kinds.refused, "file")}.` : "",
     ].join(" ");

@@ -52,3 +52,9 @@ def case(node, patient):
         return f"/cases/{node.settle()[-1].case}", patient_id
 
     return make
+
+
+@pytest.fixture
+def scan(patient):
+    """Writes a new small patient, and returns the five slices and then the outline."""
+    return lambda **attributes: patient(next(NUMBERS), **attributes)

@@ -78,6 +78,7 @@ def test_each_role_can_do_just_what_it_should(node, person):
 
     administering = {each for each in ROUTES if each[1].startswith(("/users", "/audit"))}
     changing = {each for each in ROUTES if re.match(r"/upload|/cases/999/(?!reports)", each[1])}
+    changing -= {each for each in changing if each[0] == "GET" and "/review" in each[1]}
     viewer = person("viewer")
     assert refused(viewer) == administering | changing
     assert refused(person("clinician")) == administering

@@ -11,7 +11,15 @@ import pytest
 from playwright.sync_api import expect
 from pydicom import dcmread
 
-from tests.support.browser import TABLET, browser_page, inspect, log_in, press, tab_to
+from tests.support.browser import (
+    TABLET,
+    browser_page,
+    complaints_of,
+    inspect,
+    log_in,
+    press,
+    tab_to,
+)
 from tests.support.dicom import altered, box, numbers, structure_set
 from tests.support.servers import Archive, Node
 
@@ -25,14 +33,12 @@ def journey(tmp_path):
         Node(tmp_path, [archive.address]) as node,
         browser_page(TABLET) as page,
     ):
-        asked, complaints = [], []
+        asked, complaints = [], complaints_of(page)
         page.on("request", lambda request: asked.append(request.url))
-        page.on("pageerror", lambda error: complaints.append(str(error)))
-        page.on("console", lambda x: "Failed to load" in x.text or complaints.append(x.text))
         page.on("dialog", lambda dialog: dialog.accept())
         password = (node.data / "admin-password").read_text().strip()
         yield page, node, archive
-    assert not complaints  # the browser says here what the content security policy has blocked
+    assert not complaints
     assert all(url.startswith(f"http://127.0.0.1:{node.console_port}/") for url in asked)
     log = node.log.read_text()
     assert str(node.data / "admin-password") in log

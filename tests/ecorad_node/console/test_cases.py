@@ -168,11 +168,14 @@ def test_any_name_stays_text_and_can_be_found(node, person, case, name):
     client = person("administrator")
     found = search(client, name[:30].replace("^", " "))
     assert listed(found) == [path]
-    for page in (found, *(client.get(path + x) for x in ("", "/stage", "/segment", "/withdraw"))):
+    for page in (
+        found,
+        *(client.get(path + x) for x in ("", "/stage", "/segment", "/withdraw", "/review")),
+    ):
         assert name.replace("^", ", ")[:80] in words(page)
         assert patient_id in words(page)
         assert not re.search("<b onclick|<i>|<u>", page.text)
-        assert page.text.count("</script>") == 1
+        assert page.text.count("</script>") == 1 + page.url.path.endswith("/review")
     assert "<i>" not in client.get("/audit").text
 
 
