@@ -47,7 +47,7 @@ def spots(page, is_wanted):
     """Where on the page the picture has patches of some colour, from the top down."""
     settled(page)
     box = page.locator("#canvas").bounding_box()
-    shot = Image.open(BytesIO(page.screenshot(style=".legends { display: none }", clip=box)))
+    shot = Image.open(BytesIO(page.screenshot(clip=box)))
     found = is_wanted(*np.moveaxis(np.asarray(shot.convert("RGB"), int), 2, 0))
     labels, count = ndimage.label(found)
     centres = np.reshape(ndimage.center_of_mass(found, labels, range(1, count + 1)), (-1, 2))
@@ -232,7 +232,7 @@ def erase_a_hole_and_approve(node):
         expect(page.locator("#standing")).to_have_text("Unreviewed")
         settled(page)
         tab_to(page, page.get_by_role("application"))
-        keys(page, "e", *["Shift+ArrowLeft"] * 12, "Enter")
+        keys(page, "e", *["Shift+ArrowRight"] * 12, "Enter")
         expect(page.locator("#standing")).to_have_text("Edited, not saved")
         inspect(page, "review")
         press(page, "button", "Approve the outline")

@@ -80,6 +80,7 @@ class Tools {
 
   #down(event) {
     if (this.#drag || !event.isPrimary) return;
+    event.currentTarget.focus({ preventScroll: true });
     const tool = [this.tool, "move", "window"][event.button];
     if (event.button === 1) event.preventDefault(); // or the browser would scroll
     const follow = tool && this.#begin(tool, this.review.view.pointAt(event), event);
@@ -104,6 +105,7 @@ class Tools {
 
   #wheel(event) {
     event.preventDefault();
+    event.currentTarget.focus({ preventScroll: true }); // so that the next key is not typed into a field
     const by = event.deltaY * (event.deltaMode ? WHEEL_A_SLICE : 1);
     if (event.ctrlKey || event.metaKey) {
       this.review.view.zoomBy(Math.exp(-clamp(by, -25, 25) / 125), this.review.view.pointAt(event));
