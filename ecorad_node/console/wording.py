@@ -64,7 +64,7 @@ _PLAIN = {
     r"^Waiting for: An?\b": lambda match: match[0].replace(": A", " a"),
     r"^Waiting for: The\b": "Waiting for the",
     r"^Waiting for:": "Waiting for",
-    r"outline, outline\b": "outline",
+    r"(?<=machine's outline), outline [\d.]*\d": "",
     # These name one file, where the page lists series.
     r"(between|and) CT [\d.]+\d": r"\1 a CT image",
     r"(between|and) slide [\d.]+\d": r"\1 a slide",

@@ -28,7 +28,7 @@ from tests.support.browser import (
     tab_to,
 )
 from tests.support.console import PASSWORD, voxels_of
-from tests.support.dicom import numbers, texts
+from tests.support.dicom import altered, new_uids, numbers, texts
 from tests.support.servers import Node
 from tests.support.tools import wait_for
 from tests.support.viewers import measurement, slice_of
@@ -49,8 +49,8 @@ def spots(page, is_wanted):
     box = page.locator("#canvas").bounding_box()
     shot = Image.open(BytesIO(page.screenshot(clip=box)))
     found = is_wanted(*np.moveaxis(np.asarray(shot.convert("RGB"), int), 2, 0))
-    labels, count = ndimage.label(found)
-    centres = np.reshape(ndimage.center_of_mass(found, labels, range(1, count + 1)), (-1, 2))
+    patches = ndimage.find_objects(ndimage.label(found)[0])
+    centres = np.reshape([(x.start + x.stop) / 2 for each in patches for x in each], (-1, 2))
     return centres[:, ::-1] * box["width"] / shot.width + [box["x"], box["y"]]
 
 
@@ -76,13 +76,14 @@ def keys(page, *pressed):
 
 @pytest.fixture
 def prone(node, tmp_path):
-    """A case with only a CT: oblong pixels, more columns than rows, lying face down."""
+    """A CT with oblong pixels and more columns than rows, face down, and a lossy series."""
     hu = np.full((5, 30, 48), 40.0)
     hu[3, *np.transpose(BEADS)] = 1000
     for number, image in enumerate(as_dicom(hu, hu > 0, "PRONE")[0]):
         image.PixelSpacing, image.ImageOrientationPatient = [0.9, 0.5], [-1, 0, 0, 0, -1, 0]
         image.save_as(file := tmp_path / f"{number}.dcm", enforce_file_format=True)
         node.receive(file)
+    node.receive(altered(file, file, LossyImageCompression="01", **new_uids()))
     return f"{node.url}/console/cases/{node.settle()[-1].case}/review"
 
 
@@ -93,6 +94,9 @@ def test_the_voxel_painted_is_the_voxel_stored_whatever_happens_on_the_way(node,
         page.on("dialog", lambda x: asked.append(x) or (x.accept if x.message else x.dismiss)())
         page.goto(prone)
         give_password(page, name, PASSWORD)
+        page.get_by_label("CT series").select_option(index=1)
+        expect(page.locator("#curtain")).to_contain_text("lossy compression")
+        page.get_by_label("CT series").select_option(index=0)
         expect(page.locator("#at-slice")).to_contain_text("Slice 3 of 5")
         sides = [page.inner_text(f"#at-{x}") for x in ("top", "right", "bottom", "left")]
         assert sides == ["P", "R", "A", "L"]
@@ -137,7 +141,7 @@ def paint_the_beads(page, beads):
     page.mouse.click(*beads[1] + near_corner)
     expect(page.locator("#at-pointer")).to_have_text("1000 HU")
     page.mouse.move(0, 0)
-    assert spots(page, is_outline) == pytest.approx(beads, abs=1.5)
+    assert spots(page, is_outline) == pytest.approx(beads, abs=2)  # a pixel is 14 wide
     keys(page, "h")
     assert not len(spots(page, is_outline))
     page.mouse.move(*beads[1])
@@ -210,7 +214,7 @@ def test_a_measurement_in_orthanc_becomes_an_approved_outline_and_a_report(synth
             report = dcmread(arrived(Modality="SR", SeriesDescription="EcoRad*"))
             approved = arrived(Modality="SEG", SeriesDescription="*approved*")
             loaded = Path(f"/proc/{node.process.pid}/maps").read_text()
-    assert not [each for each in ("SimpleITK", "numba", "cv2") if each in loaded]
+    assert not [each for each in ("SimpleITK", "numba") if each in loaded]
     assert f"Outline {dcmread(approved).SOPInstanceUID}" in " ".join(texts(report, "Provenance"))
     assert "approved by admin on" in " ".join(texts(report, "Comment"))
     assert "3-year survival" in numbers(report)

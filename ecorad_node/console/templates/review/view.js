@@ -124,7 +124,7 @@ class View {
   draw({ hounsfield, edges, line, cursor }) {
     const { box, canvas, matrix } = this;
     [canvas.width, canvas.height] = [box.width, box.height].map((each) => Math.round(each * devicePixelRatio));
-    if (!hounsfield) return;
+    if (!hounsfield || !canvas.width || !canvas.height) return;
     const pen = canvas.getContext("2d");
     const onScreen = new DOMMatrix().scale(canvas.width / box.width, canvas.height / box.height).multiply(matrix);
     const trace = (path, colour) => {
