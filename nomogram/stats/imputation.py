@@ -1,12 +1,11 @@
 """Multiple imputation by chained equations, pooled by Rubin's rules."""
 
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
-from sklearn.experimental import enable_iterative_imputer  # noqa: F401
-from sklearn.impute import IterativeImputer
 
 from nomogram.stats.curves import Floats
 from nomogram.stats.discrimination import Estimate
@@ -51,6 +50,10 @@ def imputed(
     if not np.isnan(x).any():
         yield dict(columns)
         return
+    with warnings.catch_warnings(action="ignore"):  # from scikit-learn 1.10, that this is needless
+        from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+    from sklearn.impute import IterativeImputer
+
     centre, scale = np.nanmean(x, axis=0), np.nanstd(x, axis=0)
     for state in np.random.SeedSequence(seed).generate_state(IMPUTATIONS):
         imputer = IterativeImputer(sample_posterior=True, skip_complete=True, random_state=state)

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 import numpy as np
+from scipy.optimize import minimize
 from scipy.special import expit
-from sklearn.linear_model import LogisticRegression
 
 from nomogram.cox import column_scale, fit_cox
 from nomogram.stats.curves import Flags, Floats
@@ -47,12 +47,17 @@ def log_odds_ratios(columns: Mapping[str, Floats], label: Flags) -> dict[str, Es
     """Logistic regression on all columns together, for each unit of each."""
     x = np.array(list(columns.values()), float).T
     scale = column_scale(x)
-    z = (x - x.mean(axis=0)) / scale
-    fit = LogisticRegression(C=np.inf, tol=1e-10, max_iter=1000).fit(z, label)
-    chance, design = expit(fit.decision_function(z)), np.c_[z, np.ones(len(z))]
+    design = np.c_[(x - x.mean(axis=0)) / scale, np.ones(len(x))]
+
+    def loss(coefficients: Floats) -> tuple[float, Floats]:
+        odds = design @ coefficients
+        return np.logaddexp(0, odds).sum() - odds @ label, (expit(odds) - label) @ design
+
+    fit = minimize(loss, np.zeros(design.shape[1]), jac=True, method="L-BFGS-B", tol=1e-14).x
+    chance = expit(design @ fit)
     information = design.T @ (design * (chance * (1 - chance))[:, None])
     covariance = np.linalg.pinv(information, hermitian=True)[:-1, :-1]
-    return _effects(list(columns), fit.coef_[0] / scale, covariance / np.outer(scale, scale))
+    return _effects(list(columns), fit[:-1] / scale, covariance / np.outer(scale, scale))
 
 
 def quartile_step(values: Floats) -> tuple[float, float]:
