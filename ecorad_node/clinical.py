@@ -4,11 +4,23 @@ from pathlib import Path
 
 from nomogram import Record, TableError
 from nomogram.records import REQUIRED, records_of
-from nomogram.tables import Row, read_table
+from nomogram.tables import Row, column_key, read_table
+
+COLUMNS = (
+    *REQUIRED,
+    *("issuer", "birth_date", "surgery_date", "accession", "m_stage", "stage", "site"),
+    *("neoadjuvant", "exclusion", "immune_score"),
+)
 
 
 def read_clinical(path: Path) -> list[Record]:
     return clinical_records(read_table(path, REQUIRED))
+
+
+def ignored_columns(rows: list[Row]) -> list[str]:
+    """The headers that play no part in a record. One of them may be a misspelt one that should."""
+    known = {"", *map(column_key, COLUMNS)}
+    return [each for each in rows[0].table.headers if column_key(each) not in known]
 
 
 def clinical_records(rows: list[Row]) -> list[Record]:

@@ -23,7 +23,11 @@ SEPARATORS = ",;\t|"
 # Passing over one of these would drop a fact that bars an estimate, or that picks the images.
 OTHER_NAMES = {
     "age": "age(years?|yrs|y|atsurgery)",
-    "m_stage": "mcategory",
+    "t_stage": "p?t(stage|category)?",
+    "n_stage": "p?n(stage|category)?",
+    "m_stage": "p?m(stage|category)?|cm(stage|category)",
+    "stage": "(ajcc|uicc|overall)stage|stagegroup",
+    "site": "tumou?r(site|location)",
     "neoadjuvant": "neoadjuvant(therapy|treatment|yesno|yn)",
     "exclusion": "exclusions|exclusionreason",
     "birth_date": "dateofbirth|dob",

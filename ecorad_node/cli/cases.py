@@ -30,12 +30,17 @@ def import_clinical(
 ) -> None:
     """Store a table's records. Cases that wait for them go on."""
     from ecorad_node import operations
-    from ecorad_node.clinical import read_clinical
+    from ecorad_node.clinical import clinical_records, ignored_columns
+    from nomogram.records import REQUIRED
+    from nomogram.tables import read_table
 
-    found = read_clinical(file)
+    rows = read_table(file, REQUIRED)
+    found = clinical_records(rows)
     with opened(data, create=True) as folder:
         operations.save_records(folder, user(), found)
     say(f"Imported {_count(len(found), 'clinical record')}.")
+    if ignored := ignored_columns(rows):
+        say(f"Columns not read: {', '.join(ignored[:20])}{' and more' * (len(ignored) > 20)}.")
 
 
 def cases(

@@ -12,7 +12,7 @@ from fastapi.concurrency import run_in_threadpool
 from sqlalchemy import Connection, select
 
 from ecorad_node import operations
-from ecorad_node.clinical import clinical_records
+from ecorad_node.clinical import clinical_records, ignored_columns
 from ecorad_node.console.heading import version_of
 from ecorad_node.console.uploads import received
 from ecorad_node.console.visit import Clinician, Visit
@@ -22,7 +22,7 @@ from ecorad_node.store import audit, records, spool
 from ecorad_node.store.schema import LIVING, cases
 from nomogram import Record, TableError, population
 from nomogram.records import REQUIRED
-from nomogram.tables import Limits, column_key, read_table
+from nomogram.tables import Limits, read_table
 
 router = APIRouter()
 
@@ -93,8 +93,7 @@ def _read(path: Path) -> tuple[list[Record], list[str]]:
         raise TableError(str(error).replace(str(path), "The table")) from None
     for record in new:
         check_storable("The table", record.patient_id, record.issuer)
-    known = {"", *map(column_key, ("patient_id", "issuer", *FIELDS))}
-    return new, [each for each in rows[0].table.headers if column_key(each) not in known]
+    return new, ignored_columns(rows)
 
 
 def _reading(db: Connection, record: Record) -> Reading:

@@ -117,7 +117,7 @@ def _clinical(rows: Sequence[Row], label: str, covariates: Sequence[str]) -> dic
     parsers: dict[str, Callable[[str], float | None]] = {
         "t_stage": partial(stage, "T"),
         "n_stage": partial(stage, "N"),
-        "age": partial(cells.number, low=0, high=120),
+        "age": cells.years,
     }
     found: dict[str, Floats] = {}
     for column in dict.fromkeys(

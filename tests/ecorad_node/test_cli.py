@@ -155,3 +155,9 @@ def test_bad_input_names_its_file_and_gives_no_number(synthetic, tmp_path, fault
     assert len(done.stderr.splitlines()) == 1
     assert not done.stdout
     assert not list(tmp_path.glob("out/**/*.dcm"))
+
+
+def test_an_import_names_the_columns_that_it_does_not_read(tmp_path):
+    (tmp_path / "t.csv").write_text("patient_id,t_stage,n_stage,age,Mets,M\nA,3,0,50,liver,1\n")
+    done = ecorad("clinical", "import", tmp_path / "t.csv", "--data", tmp_path / "node")
+    assert done.stdout == "Imported 1 clinical record.\nColumns not read: Mets.\n"

@@ -84,6 +84,12 @@ def test_a_bad_table_is_refused_with_its_cause(read, old, new, cause):
         read(CLEAN.replace(old, new))
 
 
+@pytest.mark.parametrize("header", ["T,N,M", "pT,pN,pM", "T category,pN stage,cM stage"])
+def test_no_usual_header_lets_a_metastasis_pass_unread(read, header):
+    (record,) = read(f"patient_id,age,{header},AJCC stage,Tumor site\nA,50,3,0,1,IV,rectum")
+    assert (record.tnm, record.stage.value, record.site) == ("T3 N0 M1", "4", "rectum")
+
+
 def test_another_name_stands_only_for_a_column_that_is_absent(read):
     header, row = "patient_id,t_stage,n_stage,age,Neoadjuvant therapy", "A,3,0,50,yes"
     assert read(f"{header}\n{row}")[0].neoadjuvant is True
