@@ -96,6 +96,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="+", choices=["tumours", "lesions", "signatures", "large"])
     parser.add_argument("--sam", help="score this model alone, as facebook/sam2.1-hiera-tiny")
     parser.add_argument("--views", type=float, default=2, help="SAM's slices for each half line")
+    parser.add_argument("--side", type=int, default=1024, help="SAM's input, in pixels")
     options = parser.parse_args()
     approaches: Approaches = {
         "Draft": ecorad.draft,
@@ -106,7 +107,7 @@ def main() -> None:
     if options.sam:
         from benchmarks.outline_sam import Sam
 
-        approaches = {options.sam: Sam(options.sam, options.views)}
+        approaches = {options.sam: Sam(options.sam, options.views, options.side)}
     cases = [tumour(options.data, name) for name in TUMOURS]
     ecorad.draft(cases[0].image, *cases[0].line())  # loads the libraries ahead of the clocks
     parts: dict[str, Callable[[], None]] = {

@@ -64,7 +64,6 @@ def walker(image: sitk.Image, start_mm: Point, end_mm: Point) -> sitk.Image:
         beta=300,
         spacing=region.box.spacing_mm * strides,
         return_full_prob=True,
-        prob_tol=1,
     )[0]
     chance = ndimage.affine_transform(chance, 1 / strides, 0, seeds.shape, order=1, mode="nearest")
     return region.outline((chance > 0.5) & region.tissue())

@@ -1,4 +1,4 @@
-"""Segment Anything as a peer of the draft. It needs torch and transformers."""
+"""Segment Anything 2 as a peer of the draft. It needs torch and transformers."""
 
 from functools import partial
 from typing import Any
@@ -14,22 +14,23 @@ from benchmarks.outline_peers import OUTERMOST, Point, Region
 from ecorad.drafting.surface import USUAL_AXES
 
 WINDOW_HU = (-100, 200)
-SIDE = 1024
 RGB_MEAN, RGB_SD = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
 
 
 class Sam:
     """Prompted with the line on its slice, then on each next slice with the last outline's box.
 
-    It takes axial scans. It sees `views` slices for each half line, and those between are
-    interpolated. The crop and the embeddings are kept until the image changes.
+    It takes axial scans. It sees `views` slices for each half line, enlarged to `side` pixels, and
+    those between are interpolated. The crop and the embeddings are kept until the image changes.
     """
 
-    def __init__(self, name: str, views: float) -> None:
+    def __init__(self, name: str, views: float, side: int) -> None:
         torch.set_num_threads(1)
-        family = "Sam2" if "sam2" in name else "Sam"
-        self.model = getattr(transformers, f"{family}Model").from_pretrained(name).eval()
-        self.views = views
+        config = transformers.Sam2Config.from_pretrained(name)
+        config.prompt_encoder_config.image_size = side
+        config.vision_config.backbone_feature_sizes = [[side // n] * 2 for n in (4, 8, 16)]
+        self.model = transformers.Sam2Model.from_pretrained(name, config=config).eval()
+        self.views, self.side = views, side
         self.image: sitk.Image | None = None
 
     def __call__(self, image: sitk.Image, start_mm: Point, end_mm: Point) -> sitk.Image:
@@ -70,12 +71,12 @@ class Sam:
     def _mask(self, hu: NDArray[Any], z: int, boxed: Any, points: Any) -> NDArray[np.bool_]:
         """The best mask for the box around `boxed` and for `points`, both in pixels (x, y)."""
         grey = torch.tensor(np.interp(hu[z][self.crop], WINDOW_HU, (0, 1))).float()
-        scale = SIDE / np.array(grey.shape[::-1])
+        scale = self.side / np.array(grey.shape[::-1])
         box = np.array([boxed.min(axis=0), boxed.max(axis=0) + 1]) * scale
         resized = partial(torch.nn.functional.interpolate, mode="bilinear")
         with torch.inference_mode():
             if z not in self.embeddings:
-                picture = (resized(grey[None, None], SIDE) - RGB_MEAN) / RGB_SD
+                picture = (resized(grey[None, None], self.side) - RGB_MEAN) / RGB_SD
                 self.embeddings[z] = self.model.get_image_embeddings(picture)
             logits = self.model(
                 image_embeddings=self.embeddings[z],
