@@ -6,13 +6,14 @@ counts changes no result, and keeps the cost nearly flat as tumours grow.
 """
 
 import math
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
-from llvmlite import ir
-from numba import njit, types
-from numba.extending import intrinsic
+from numba import njit
+from numpy.polynomial import Chebyshev, Polynomial
 from numpy.typing import NDArray
+
+from ecorad.lanes import WIDTH, Lanes, as_exponent, filled, larger, load, store, summed
 
 Floats = NDArray[np.float64]
 
@@ -21,12 +22,17 @@ TOLERANCE = 1e-5
 LEAST_VARIANCE = 2.220446049250313e-16
 LEAST_WEIGHT = math.sqrt(LEAST_VARIANCE)
 
-# These let sums run in vector registers. Infinities keep their meaning.
-_VECTORISE = {"reassoc", "contract", "arcp", "nsz", "nnan"}
-_LANES = 8
 _LN2 = math.log(2)
-_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(12))
-_ATANH_SERIES = tuple(2 / power for power in range(1, 24, 2))
+_ROOT_5 = math.sqrt(5)
+_ROUNDER = 2.0**52 + 1023  # a sum with it has no fraction, and ends in the bits of an exponent
+
+
+def _series(function: Callable[[Floats], Floats], low: float, high: float) -> tuple[float, ...]:
+    return tuple(Chebyshev.interpolate(function, 9, (low, high)).convert(kind=Polynomial).coef)
+
+
+_EXP2_SERIES = _series(np.exp2, -0.5, 0.5)
+_LOG2_SERIES = _series(lambda square: 2 / _LN2 * np.arctanh(square**0.5) / square**0.5, 0, 0.146)
 
 
 def choose_k(values: Floats) -> int:
@@ -104,98 +110,89 @@ def _distinct_quantiles(x: Floats, ends: Floats, points: int) -> Floats:
     return np.array(found)
 
 
-@njit(cache=True, fastmath=_VECTORISE, error_model="numpy")
+@njit(cache=True, error_model="numpy")
 def _fit(
     x: Floats, counts: Floats, start: NDArray[np.intp], g: int, shared: bool
 ) -> tuple[float, Floats]:
     """Run EM. Return the log-likelihood, or −∞ if a component collapses, and the last shares."""
-    n = counts.sum()
-    m = -(-len(x) // _LANES) * _LANES  # padded with values that count for nothing
+    n, blocks = counts.sum(), -(-len(x) // WIDTH)
+    m = blocks * WIDTH  # padded with values that count for nothing
     values, repeats, shares = np.zeros(m), np.zeros(m), np.zeros((g, m))
+    weight, mean, scatter = np.zeros(g), np.zeros(g), np.empty(g)
     for i in range(len(x)):
         values[i], repeats[i], shares[start[i], i] = x[i], counts[i], 1.0
+        weight[start[i]] += counts[i]
+        mean[start[i]] += (x[i] - mean[start[i]]) * (counts[i] / weight[start[i]])
     # shares[k] * scale is component k's responsibility for each value, times its count.
     scale, peak, total = repeats.copy(), np.empty(m), np.empty(m)
-    weight, mean, scatter = np.empty(g), np.empty(g), np.empty(g)
-    height, curvature = np.empty(g), np.empty(g)
-    previous = -1e300
+    top, bend, previous = np.empty(g), np.empty(g), -1e300
     while True:
+        pooled = 0.0
         for k in range(g):
-            s0 = s1 = s2 = 0.0
-            for i in range(m):
-                s0 += shares[k, i] * scale[i]
-                s1 += shares[k, i] * scale[i] * values[i]
-            if s0 <= LEAST_WEIGHT:
+            # Moments about the last mean take one pass, and lose no digits as the mean settles.
+            s0 = s1 = s2 = filled(0.0)
+            for b in range(blocks):
+                part, away = (
+                    load(shares, k * blocks + b) * load(scale, b),
+                    load(values, b) - mean[k],
+                )
+                s0, s1, s2 = s0 + part, s1 + part * away, s2 + part * away * away
+            weight[k], moment = summed(s0), summed(s1)
+            if weight[k] <= LEAST_WEIGHT:
                 return -np.inf, shares
-            centre = s1 / s0
-            for i in range(m):
-                s2 += shares[k, i] * scale[i] * (values[i] - centre) ** 2
-            weight[k], mean[k], scatter[k] = s0, centre, s2
+            step = moment / weight[k]
+            mean[k], scatter[k] = mean[k] + step, summed(s2) - moment * step
+            pooled += scatter[k]
 
-        for i in range(m):
-            peak[i], total[i] = -1e300, 0.0
-        pooled = scatter.sum() / n
         for k in range(g):
-            variance = pooled if shared else scatter[k] / weight[k]
+            variance = pooled / n if shared else scatter[k] / weight[k]
             if variance <= LEAST_VARIANCE:
                 return -np.inf, shares
-            top = height[k] = math.log(weight[k] / n / math.sqrt(2 * math.pi * variance))
-            bend = curvature[k] = 0.5 / variance
-            centre = mean[k]
-            for i in range(m):
-                density = top - bend * (values[i] - centre) ** 2
-                peak[i] = density if density > peak[i] else peak[i]
+            top[k] = math.log2(weight[k] / (n * math.sqrt(2 * math.pi * variance)))
+            bend[k] = 0.5 / _LN2 / variance
+        for b in range(blocks):  # log densities, in bits, and the highest at each value
+            here, highest = load(values, b), filled(-1e300)
+            for k in range(g):
+                away = here - mean[k]
+                density = top[k] - bend[k] * away * away
+                store(shares, k * blocks + b, density)
+                highest = larger(density, highest)
+            store(peak, b, highest)
         for k in range(g):
-            top, bend, centre = height[k], curvature[k], mean[k]
-            for i in range(m):
-                share = _exp(top - bend * (values[i] - centre) ** 2 - peak[i])
-                shares[k, i] = share
-                total[i] += share
-        likelihood = 0.0
-        for i in range(m):
-            likelihood += repeats[i] * (peak[i] + _log(total[i]))
-            scale[i] = repeats[i] / total[i]
+            for b in range(blocks):
+                share = _exp2(load(shares, k * blocks + b) - load(peak, b))
+                store(shares, k * blocks + b, share)
+                store(total, b, share + load(total, b) if k else share)
+        bits = filled(0.0)
+        for b in range(blocks):
+            bits += load(repeats, b) * (load(peak, b) + _log2(load(total, b)))
+            store(scale, b, load(repeats, b) / load(total, b))
+        likelihood = summed(bits) * _LN2
         if abs(likelihood - previous) <= TOLERANCE * (1 + abs(likelihood)):
             return likelihood, shares
         previous = likelihood
 
 
 # The C library's exp and log take one value at a time. The two below are good to about 1e-14
-# on the ranges that EM needs, and have no branches or calls, so LLVM vectorises them. They
-# live in this file because Numba's cache does not notice edits to another.
+# on the ranges that EM needs.
 
 
-@intrinsic
-def _from_bits(_: Any, bits: Any) -> Any:
-    return types.float64(types.int64), lambda c, builder, s, args: builder.bitcast(
-        args[0], ir.DoubleType()
-    )
+@njit(forceinline=True)
+def _exp2(x: Lanes) -> Lanes:
+    """For x ≤ 0. Results stop at 2^−430, since subnormal products are very slow."""
+    x = larger(x, filled(-430.0))
+    rounded = x + _ROUNDER
+    return _polynomial(x - (rounded - _ROUNDER), _EXP2_SERIES) * as_exponent(rounded)
 
 
-@njit(cache=True, fastmath={"contract"})
-def _polynomial(x: float, c: tuple[float, ...]) -> float:
-    """Twelve terms by Estrin's scheme, whose short chains keep the processor busy."""
-    x2 = x * x
-    x4 = x2 * x2
-    low = c[0] + c[1] * x + (c[2] + c[3] * x) * x2
-    middle = c[4] + c[5] * x + (c[6] + c[7] * x) * x2
-    high = c[8] + c[9] * x + (c[10] + c[11] * x) * x2
-    return low + (middle + high * x4) * x4
-
-
-@njit(cache=True, inline="always")
-def _exp(x: float) -> float:
-    """For x ≤ 0. Results stop at e^−300, since subnormal products are very slow."""
-    x = x if x > -300.0 else -300.0
-    power = np.floor(x * (1 / _LN2) + 0.5)
-    rest = x - power * _LN2
-    return _polynomial(rest, _EXP_SERIES) * _from_bits(np.int64(np.int32(power) + 1023) << 52)
-
-
-@njit(cache=True, inline="always")
-def _log(x: float) -> float:
+@njit(forceinline=True)
+def _log2(x: Lanes) -> Lanes:
     """For 1 ≤ x ≤ 5."""
-    divisor = 4.0 if x > 2.83 else (2.0 if x > 1.41 else 1.0)
-    power = 2.0 if x > 2.83 else (1.0 if x > 1.41 else 0.0)
-    ratio = (x - divisor) / (x + divisor)
-    return _polynomial(ratio * ratio, _ATANH_SERIES) * ratio + power * _LN2
+    ratio = (x - _ROOT_5) / (x + _ROOT_5)
+    return _polynomial(ratio * ratio, _LOG2_SERIES) * ratio + math.log2(_ROOT_5)
+
+
+@njit(forceinline=True)
+def _polynomial(x: Lanes, c: tuple[float, ...]) -> Lanes:
+    high = c[5] + x * (c[6] + x * (c[7] + x * (c[8] + x * c[9])))
+    return c[0] + x * (c[1] + x * (c[2] + x * (c[3] + x * (c[4] + x * high))))
