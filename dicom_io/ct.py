@@ -7,11 +7,10 @@ from functools import partial
 from itertools import pairwise
 
 import numpy as np
-from pydicom import Dataset
 
-from dicom_io.attributes import frame_count, frame_group, required, text
+from dicom_io.attributes import frame_group, required, text
 from dicom_io.errors import AmbiguousError, DicomError, IncompleteError, reading
-from dicom_io.geometry import SAME_PLANE_MM, Floats, Grid, frame_origin
+from dicom_io.geometry import SAME_PLANE_MM, Floats, Grid
 from dicom_io.instances import Instance
 from dicom_io.pixels import frame_pixels, is_lossy
 
@@ -32,8 +31,7 @@ class Slice:
         """What an outline may call it: its own UID, or that of the image it was converted from."""
         if self.instance is None:
             return set()
-        source = frame_group(self.instance.header, self.frame, "ConversionSourceAttributesSequence")
-        return {self.instance.uid, text(source, "ReferencedSOPInstanceUID")} - {""}
+        return {self.instance.uid, self.instance.planes[self.frame].source_uid} - {""}
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,10 +45,6 @@ class Volume:
     @property
     def heights_mm(self) -> Floats:
         return np.array([each.origin for each in self.slices]) @ self.grid.normal
-
-
-def is_localizer(dataset: Dataset) -> bool:
-    return "LOCALIZER" in text(dataset, "ImageType")
 
 
 def read_volume(
@@ -110,31 +104,15 @@ def _named(slices: list[Slice], uids: Collection[str]) -> int:
 def slices_by_grid(series: Sequence[Instance]) -> list[tuple[Grid, list[Slice]]]:
     groups: list[tuple[Grid, list[Slice]]] = []
     for instance in series:
-        with reading(instance.name):
-            dataset = instance.header
-            if is_localizer(dataset):
-                continue
-            for frame in range(frame_count(dataset)):
-                grid = Grid.of_frame(dataset, frame)
-                slices = next((slices for known, slices in groups if known.matches(grid)), None)
-                if slices is None:
-                    groups.append((grid, slices := []))
-                slices.append(_slice(instance, frame))
+        for frame, plane in enumerate(instance.planes):
+            slices = next((slices for known, slices in groups if known.matches(plane.grid)), None)
+            if slices is None:
+                groups.append((plane.grid, slices := []))
+            read = partial(_hounsfield, instance, frame)
+            slices.append(
+                Slice(plane.origin, plane.thickness_mm, read, instance, frame, plane.acquisition)
+            )
     return groups
-
-
-def _slice(instance: Instance, frame: int) -> Slice:
-    dataset = instance.header
-    thickness = frame_group(dataset, frame, "PixelMeasuresSequence").get("SliceThickness")
-    content = frame_group(dataset, frame, "FrameContentSequence")
-    return Slice(
-        origin=frame_origin(dataset, frame),
-        thickness_mm=float(thickness) if thickness else None,
-        read=partial(_hounsfield, instance, frame),
-        instance=instance,
-        frame=frame,
-        acquisition=text(content, "FrameAcquisitionNumber") or text(dataset, "AcquisitionNumber"),
-    )
 
 
 def _hounsfield(instance: Instance, frame: int) -> Floats:
@@ -150,4 +128,5 @@ def _hounsfield(instance: Instance, frame: int) -> Floats:
         if unit not in ("", "US") and not unit.startswith(("HU", "HOUNSFIELD")):
             raise DicomError(f"{instance.name}: its values are in {unit}, not Hounsfield units.")
         slope, intercept = (float(required(rescale, f"Rescale{x}")) for x in ("Slope", "Intercept"))
-        return frame_pixels(dataset, frame).astype(np.float64) * slope + intercept
+        hu = np.multiply(frame_pixels(dataset, frame), slope, dtype=np.float64)
+        return np.add(hu, intercept, out=hu)

@@ -1,6 +1,7 @@
 """Grids of pixels in the patient's space: millimetres, towards left, back and head (LPS)."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -41,10 +42,14 @@ class Grid:
             size=(dataset.Columns, dataset.Rows),
         )
 
-    @property
+    @cached_property
     def normal(self) -> Floats:
         normal = np.cross(*self.axes)
         return normal / np.linalg.norm(normal)
+
+    @cached_property
+    def _inverse(self) -> Floats:
+        return np.asarray(np.linalg.pinv(self.axes), np.float64)
 
     def matches(self, other: "Grid") -> bool:
         return bool(
@@ -58,7 +63,7 @@ class Grid:
 
     def to_pixels(self, origin: Floats, points: Floats) -> Floats:
         """Project points onto the plane. Whole numbers are the centres of pixels."""
-        return (points - origin) @ np.linalg.pinv(self.axes) / self.spacing_mm
+        return (points - origin) @ self._inverse / self.spacing_mm
 
 
 def frame_origin(dataset: Dataset, frame: int) -> Floats:

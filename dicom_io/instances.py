@@ -16,6 +16,7 @@ from pydicom.uid import UID_dictionary
 
 from dicom_io.attributes import items, required, text
 from dicom_io.errors import DicomError, TooLargeError, reading
+from dicom_io.planes import GROUP_TAGS, PLACING_TAGS, Plane, read_planes
 from dicom_io.structure import UNDEFINED_LENGTH, Element, MalformedError, Top, decode, read_top
 
 # Real archives break the rules on values all the time, and pydicom's warnings quote them.
@@ -89,6 +90,20 @@ class Instance:
         """Its top-level attributes of up to 4 KiB, which cost little whatever the file's size."""
         with reading(self.name):
             return read_top(self.path).dataset()
+
+    @cached_property
+    def placing(self) -> Dataset:
+        """What says where a CT image lies. Most of a series is never read any further."""
+        with reading(self.name):
+            top = read_top(self.path)
+        if any(tag in top for tag in GROUP_TAGS) or not top.long.keys().isdisjoint(PLACING_TAGS):
+            return self.header
+        return decode((top.short[tag] for tag in PLACING_TAGS if tag in top.short), top.syntax)
+
+    @cached_property
+    def planes(self) -> tuple[Plane, ...]:
+        with reading(self.name):
+            return read_planes(self.placing)
 
     @cached_property
     def digest(self) -> str:

@@ -75,7 +75,7 @@ def read_segments(outline: Instance) -> list[Segment]:
 
 def as_drafted(planes: Iterable[Mask]) -> str:
     """What a draft of ours records of its voxels. No turning or cropping of frames changes it."""
-    areas = sorted(filter(None, (int(each.sum()) for each in planes)))
+    areas = sorted(filter(None, (int(np.count_nonzero(each)) for each in planes)))
     return DRAFTED + hashlib.sha256(repr(areas).encode()).hexdigest()
 
 

@@ -41,7 +41,13 @@ class Raster:
         y, x = np.mgrid[low[1] : high[1], low[0] : high[0]].reshape(2, -1)
         centres = grid.to_patient(origin, np.c_[x, y])
         heights = centres @ self.grid.normal
-        for plane, mask in zip(self.origins, self.masks, strict=True):
+        levels, margin = self.origins @ self.grid.normal, self.thickness_mm
+        low_mm, high_mm = (
+            heights.min(initial=np.inf) - margin,
+            heights.max(initial=-np.inf) + margin,
+        )
+        for number in np.flatnonzero((low_mm <= levels) & (levels <= high_mm)):
+            plane, mask = self.origins[number], self.masks[number]
             # Half open, with a nudge, so that a slice midway between two planes takes just one.
             offset = (heights - plane @ self.grid.normal) / self.thickness_mm + 0.5 + 1e-3
             near = np.flatnonzero((offset >= 0) & (offset < 1))
@@ -76,7 +82,7 @@ class Contours:
     def draw(self, grid: Grid, origin: Floats) -> Mask:
         """Mark the pixels whose centres lie inside an odd number of the slice's polygons."""
         width, height = grid.size
-        crossings = np.zeros((height, width + 1), np.int64)
+        crossings = np.zeros((height, width + 1), np.uint8)  # only their parity counts
         normal = grid.normal
         for polygon in self.polygons:
             if abs((polygon[0] - origin) @ normal) > SAME_PLANE_MM:
@@ -87,7 +93,7 @@ class Contours:
             row, edge = np.nonzero((y0 <= rows) != (y1 <= rows))
             x = x0[edge] + (row - y0[edge]) * (x1 - x0)[edge] / (y1 - y0)[edge]
             np.add.at(crossings, (row, np.clip(np.ceil(x), 0, width).astype(int)), 1)
-        return crossings.cumsum(axis=1)[:, :width] % 2 == 1
+        return crossings.cumsum(axis=1, dtype=np.uint8)[:, :width] & 1 == 1
 
 
 Shape = Raster | Contours

@@ -38,14 +38,19 @@ class Tumour:
     def thickness_mm(self) -> float:
         return max(each.thickness_mm or self.step_mm for each in self.slices)
 
+    @cached_property
+    def areas(self) -> list[int]:
+        """The voxels marked on each slice."""
+        return [int(np.count_nonzero(plane)) for plane in self.mask]
+
     @property
     def volume_ml(self) -> float:
         voxel_mm3 = self.grid.spacing_mm.prod() * (self.step_mm or self.thickness_mm)
-        return float(self.mask.sum() * voxel_mm3 / 1000)
+        return float(sum(self.areas) * voxel_mm3 / 1000)
 
     @property
     def largest_slice(self) -> int:
-        return int(self.mask.sum(axis=(1, 2)).argmax())
+        return int(np.argmax(self.areas))
 
     @property
     def instances(self) -> list[Instance]:
@@ -56,7 +61,22 @@ class Tumour:
     @cached_property
     def hounsfield(self) -> Floats:
         """It decodes these slices, and no others."""
-        return np.array([each.read() for each in self.slices])
+        return self.hounsfield_in(np.s_[:, :])
+
+    def hounsfield_in(self, field: tuple[slice, slice]) -> Floats:
+        """Some rows and columns of `hounsfield`, without the memory that the rest would take."""
+        hu = np.empty((len(self.mask), *self.mask[0][field].shape))
+        for plane, each in zip(hu, self.slices, strict=True):
+            plane[:] = each.read()[field]
+        return hu
+
+    def field(self, margin: int) -> tuple[slice, slice]:
+        """The rows and columns that the mask spans, and `margin` more on each side."""
+        rows, columns = (
+            slice(max(each.min() - margin, 0), each.max() + margin + 1)
+            for each in np.nonzero(self.mask.any(axis=0))
+        )
+        return rows, columns
 
 
 def tumour_of(grid: Grid, slices: Sequence[Slice], mask: Mask) -> Tumour:
@@ -115,7 +135,7 @@ def series_of(segment: Segment, ct: Sequence[Instance]) -> list[Instance]:
 
 
 def _frame(instance: Instance) -> str:
-    return text(instance.header, "FrameOfReferenceUID")
+    return text(instance.placing, "FrameOfReferenceUID")
 
 
 def _converted_from(instance: Instance, images: Collection[str]) -> bool:

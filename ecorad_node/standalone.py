@@ -2,11 +2,12 @@
 
 from pathlib import Path
 
-from dicom_io.ct import Volume, is_localizer, read_volume
+from dicom_io.ct import Volume, read_volume
 from dicom_io.errors import DicomError
 from dicom_io.geometry import Floats
 from dicom_io.instances import Instance, Role, find_instances
 from dicom_io.outlines import Segment, read_segments
+from dicom_io.planes import is_localizer
 from dicom_io.tumour import Tumour, place, place_segment
 from dicom_io.versions import distinct
 from dicom_io.volume_files import is_volume_file, read_mask_file, read_volume_file
@@ -39,7 +40,7 @@ def lone_volume(image: Path, points: Floats, what: str) -> Volume:
 
 def ct_images(path: Path) -> list[Instance]:
     found = [each for each in find_instances([path]) if each.role is Role.CT]
-    axial = [each for each in found if not is_localizer(each.header)]
+    axial = [each for each in found if not is_localizer(each.placing)]
     if not axial:
         raise DicomError(f"{path}: there is no CT here.")
     return distinct(axial)

@@ -8,6 +8,8 @@ from typer import Argument, Option
 from ecorad_node.cli.output import AsJson, print_json, say
 from ecorad_node.errors import NodeError
 
+MARGIN_PX = 8  # beyond what the filters read; the child cannot ask them without loading Numba
+
 
 def ct(
     image: Annotated[Path, Argument(help="A DICOM folder or file, NIfTI or NRRD.")],
@@ -62,4 +64,5 @@ def _read_tumour(
     from ecorad_node.standalone import open_tumour
 
     tumour = open_tumour(image, outline, segment)
-    return (tumour.hounsfield, tumour.mask, tumour.axes_lps), tumour.volume_ml
+    field = tumour.field(MARGIN_PX)
+    return (tumour.hounsfield_in(field), tumour.mask[:, *field], tumour.axes_lps), tumour.volume_ml

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
+import numpy as np
+
 from dicom_io.instances import Instance
 from dicom_io.outlines import Segment
 from dicom_io.tumour import Tumour
@@ -64,7 +66,7 @@ def _shared_voxels(a: ChosenTumour, b: ChosenTumour) -> int:
         return 0
     planes = {(s.instance, s.frame): m for s, m in zip(a.tumour.slices, a.tumour.mask, strict=True)}
     return sum(
-        int((planes[s.instance, s.frame] & mask).sum())
+        int(np.count_nonzero(planes[s.instance, s.frame] & mask))
         for s, mask in zip(b.tumour.slices, b.tumour.mask, strict=True)
         if (s.instance, s.frame) in planes
     )
@@ -73,4 +75,4 @@ def _shared_voxels(a: ChosenTumour, b: ChosenTumour) -> int:
 def _same_voxels(a: ChosenTumour, b: ChosenTumour) -> bool:
     if not (a.tumour and b.tumour):
         return False
-    return bool(_shared_voxels(a, b) == a.tumour.mask.sum() == b.tumour.mask.sum())
+    return sum(a.tumour.areas) == sum(b.tumour.areas) == _shared_voxels(a, b)

@@ -95,7 +95,7 @@ def test_the_order_of_files_and_their_numbers_changes_nothing(synthetic, tmp_pat
     for number, file in enumerate(files):
         altered(file, tmp_path / f"{number}.dcm", InstanceNumber=number)
     found, expected = tumour(synthetic, tmp_path), tumour(synthetic)
-    np.testing.assert_array_equal(found.hounsfield, expected.hounsfield())
+    np.testing.assert_array_equal(found.hounsfield, expected.hounsfield)
     np.testing.assert_array_equal(found.mask, expected.mask)
 
 
@@ -106,7 +106,7 @@ def test_each_slice_has_its_own_rescale(synthetic, tmp_path):
         dataset.RescaleSlope, dataset.RescaleIntercept = 0.5, -1024 - shift
 
     found = tumour(synthetic, altered(synthetic / "ct", tmp_path, rescale))
-    np.testing.assert_array_equal(found.hounsfield, tumour(synthetic).hounsfield())
+    np.testing.assert_array_equal(found.hounsfield, tumour(synthetic).hounsfield)
 
 
 @pytest.mark.parametrize("missing", [[8], range(0, 16, 2), range(9, 16), range(6)])
@@ -139,7 +139,7 @@ def test_a_dose_screen_in_the_series_is_passed_over(synthetic, tmp_path):
     )
     shutil.copytree(synthetic / "ct", screen.parent, dirs_exist_ok=True)
     found = open_tumour(screen.parent, synthetic / "outline.dcm")
-    np.testing.assert_array_equal(found.hounsfield, tumour(synthetic).hounsfield())
+    np.testing.assert_array_equal(found.hounsfield, tumour(synthetic).hounsfield)
 
 
 def test_a_slice_missing_elsewhere_does_not_matter(synthetic):
@@ -156,7 +156,7 @@ def test_of_two_acquisitions_the_outlines_own_is_used(synthetic, tmp_path, numbe
     own = altered(synthetic / "ct", tmp_path / "b", AcquisitionNumber=1)
     other = altered(synthetic / "ct", tmp_path / "a", other_phase, AcquisitionNumber=number)
     found = tumour(synthetic, other, own)
-    np.testing.assert_array_equal(found.hounsfield, tumour(synthetic).hounsfield())
+    np.testing.assert_array_equal(found.hounsfield, tumour(synthetic).hounsfield)
     unreferenced = structure_set(own, tmp_path / "rt.dcm", {("GTV", "GTV"): box(0, 0, 20)})
     with pytest.raises(AmbiguousError, match="two acquisitions"):
         place_segment(read_segments(unreferenced)[0], instances(other, own))
