@@ -15,14 +15,15 @@ from nomogram.stats.discrimination import auc, concordance
 from nomogram.stats.internal import Bootstrapped, Measure, bootstrapped, summary
 from nomogram.terms import LABELS, describe
 
-
-def _each_round(training: Training) -> Iterator[tuple[int, dict[str, Floats]]]:
-    for number in range(len(training.draws) + 1):
-        yield number, training.cohort.values(training.model, number)
+Rounds = list[dict[str, Floats]]  # each term's values, by the model and then by each round
 
 
-def _predictors(training: Training, submodel: Submodel) -> Iterator[Floats]:
-    return (submodel.linear_predictor(values, r) for r, values in _each_round(training))
+def _each_round(training: Training) -> Rounds:
+    return [training.cohort.values(training.model, x) for x in range(len(training.draws) + 1)]
+
+
+def _predictors(by_round: Rounds, submodel: Submodel) -> Iterator[Floats]:
+    return (submodel.linear_predictor(values, number) for number, values in enumerate(by_round))
 
 
 def _judged(training: Training, measure: Measure, scores: Iterator[Floats]) -> Bootstrapped:
@@ -32,21 +33,22 @@ def _judged(training: Training, measure: Measure, scores: Iterator[Floats]) -> B
 
 def out_of_bag_gain(training: Training, scored: Scored) -> tuple[float, float, Number]:
     """The reference's C, the full model's C and the gain, on patients that a round did not draw."""
+    by_round = _each_round(training)
     old, new = (
         _judged(
             training,
             concordance,
-            (np.where(scored.who, x, np.nan) for x in _predictors(training, each)),
+            (np.where(scored.who, x, np.nan) for x in _predictors(by_round, each)),
         ).out_of_bag
         for each in (scored.reference, scored.full)
     )
     return summary(old)[0], summary(new)[0], Number(*summary(new - old))
 
 
-def _dichotomised(training: Training, term: str) -> Iterator[Floats]:
+def _dichotomised(training: Training, by_round: Rounds, term: str) -> Iterator[Floats]:
     """Each round chooses its own cut-off."""
     months, died = training.cohort.months, training.cohort.died
-    for number, values in _each_round(training):
+    for number, values in enumerate(by_round):
         score, known = values[term], np.flatnonzero(~np.isnan(values[term]))
         rows = np.repeat(known, training.draws[number - 1][known]) if number else known
         cutoff = roc_cutoff(score[rows], months[rows], died[rows], HORIZON)
@@ -54,10 +56,11 @@ def _dichotomised(training: Training, term: str) -> Iterator[Floats]:
 
 
 def optimism(training: Training, scored: Scored) -> Iterator[Block]:
-    scores = {describe(x.name): list(_predictors(training, x)) for x, _ in scored.submodels()}
+    by_round = _each_round(training)
+    scores = {describe(x.name): list(_predictors(by_round, x)) for x, _ in scored.submodels()}
     for term in training.model.signatures:
-        scores[f"{LABELS[term]} alone"] = [values[term] for _, values in _each_round(training)]
-        scores[f"{LABELS[term]}, high against low"] = list(_dichotomised(training, term))
+        scores[f"{LABELS[term]} alone"] = [values[term] for values in by_round]
+        scores[f"{LABELS[term]}, high against low"] = list(_dichotomised(training, by_round, term))
     rows: list[Sequence[Cell]] = []
     for name, rounds in scores.items():
         c, area = (

@@ -23,7 +23,7 @@ class KaplanMeier:
 
     def at(self, months: Any, *, before: bool = False) -> Any:
         """The share that survives beyond a time or, with `before`, up to it."""
-        steps = np.r_[1, np.cumprod(1 - self.deaths / np.maximum(self.at_risk, 1))]
+        steps = np.concatenate([[1], np.cumprod(1 - self.deaths / np.maximum(self.at_risk, 1))])
         return steps[np.searchsorted(self.months, months, "left" if before else "right")]
 
     def limits(self, months: Any) -> tuple[Any, Any]:
@@ -55,9 +55,9 @@ def censoring_weights(months: Floats, died: Flags, horizon: float) -> tuple[Floa
 
     Each is one over the chance of still being followed. At a tie, deaths come before censoring.
     """
-    times = np.unique(months)
-    lost, dead = kaplan_meier(months, ~died, times), kaplan_meier(months, died, times)
-    followed = KaplanMeier(times, lost.at_risk - dead.deaths, lost.deaths)
+    times, which, leaving = np.unique(months, return_inverse=True, return_counts=True)
+    lost = np.bincount(which[~died], minlength=len(times)).astype(float)
+    followed = KaplanMeier(times, len(months) - leaving.cumsum() + lost, lost)
     cases = (died & (months <= horizon)) / followed.at(months, before=True)
     alive = months > horizon
     return cases, alive / (followed.at(horizon) if alive.any() else 1.0)
