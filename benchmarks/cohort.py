@@ -1,15 +1,11 @@
-"""Extraction with joblib and with Dask: python -m benchmarks.cohort DATA.
+"""Extraction with joblib and with Dask.
 
 Each patient is the colon CT under its outline, moved by a number of pixels of their own.
 """
 
-import argparse
-import subprocess
-import sys
-import tempfile
 import threading
 import time
-from contextlib import ExitStack
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -17,10 +13,11 @@ import numpy as np
 from pydicom import dcmread
 from pydicom.pixels import pack_bits
 
+from benchmarks.cluster import dask_cluster
+from benchmarks.figures import Figure
 from benchmarks.timing import ECORAD, output, peak_mb, seconds
-from ecorad_node.demo.run import HOST, free_port
 
-COUNTS = (50, 200)
+COUNTS = (20, 200)
 
 
 def write_manifests(data: Path, folder: Path) -> None:
@@ -37,40 +34,33 @@ def write_manifests(data: Path, folder: Path) -> None:
 
 def on_cluster(command: tuple[object, ...], folder: Path, kill_after_s: float) -> float:
     """Run with three workers, and kill one on the way."""
-    port = free_port()
-    common = ["--host", HOST, "--no-dashboard", "--dashboard-address", f"{HOST}:0"]
-    worker = ["worker", f"{HOST}:{port}", "--no-nanny", "--nthreads", "1"]
-    with ExitStack() as stack:
-        for role in (["scheduler", "--port", str(port)], worker, worker, worker):
-            dask = [sys.executable, "-m", "dask", *role, *common]
-            process = subprocess.Popen(dask, cwd=folder, stderr=subprocess.DEVNULL)
-            stack.callback(process.kill)
-        threading.Timer(kill_after_s, process.kill).start()
-        taken = seconds(partial(output, *command, "--cluster", f"{HOST}:{port}"), 1)
-        assert process.poll() is not None, "the run ended before the worker was killed"
+    with dask_cluster(folder, 3) as (address, workers):
+        threading.Timer(kill_after_s, workers[-1].kill).start()
+        taken = seconds(partial(output, *command, "--cluster", address), 1)
+        assert workers[-1].poll() is not None, "the run ended before the worker was killed"
     return taken
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        write_manifests(parser.parse_args().data.resolve(), folder)
-        for count in COUNTS:
-            extract = (*ECORAD, "cohort", "extract", folder / f"{count}.csv", "--out")
-            table, started = folder / f"joblib-{count}/table.csv", time.perf_counter()
-            peak, taken = peak_mb(*extract, table), time.perf_counter() - started
-            again = seconds(partial(output, *extract, table), 1)
-            print(
-                f"{count} patients: {taken:.0f} s, {peak:.0f} MB; again {again:.1f} s", flush=True
-            )
-        taken = on_cluster((*extract, folder / "dask/table.csv"), folder, taken / 3)
-        rows = table.read_text().splitlines()[1:]
-        distinct = len({row.partition(",")[2] for row in rows})
-        same = table.read_bytes() == (folder / "dask/table.csv").read_bytes()
-        print(f"Dask: {taken:.0f} s; the same table: {same}; distinct rows: {distinct}")
-
-
-if __name__ == "__main__":
-    main()
+def measure(data: Path, folder: Path) -> Iterator[Figure]:
+    """Linear and flat are taken to mean within a tenth."""
+    write_manifests(data, folder)
+    each_s, peaks_mb = [], []
+    for count in COUNTS:
+        extract = (*ECORAD, "cohort", "extract", folder / f"{count}.csv", "--out")
+        table, started = folder / f"joblib-{count}/table.csv", time.perf_counter()
+        peaks_mb.append(peak_mb(*extract, table))
+        each_s.append((taken := time.perf_counter() - started) / count)
+        yield Figure(f"{count} patients, joblib", taken, "s")
+        yield Figure(f"{count} patients, the largest process", peaks_mb[-1], "MB")
+    name = f"at {COUNTS[1]} patients over that at {COUNTS[0]}"
+    yield Figure(f"A patient's time {name}", each_s[1] / each_s[0], most=1.1)
+    yield Figure(f"Memory {name}", peaks_mb[1] / peaks_mb[0], most=1.1)
+    yield Figure(
+        "Again, from the cache", seconds(partial(output, *extract, table), 1), "s", most=10
+    )
+    taken = on_cluster((*extract, folder / "dask/table.csv"), folder, taken / 3)
+    yield Figure(f"{count} patients, three Dask workers, one killed on the way", taken, "s")
+    ours, theirs = (x.read_bytes().splitlines() for x in (table, folder / "dask/table.csv"))
+    unlike = sum(a != b for a, b in zip(ours, theirs, strict=True))
+    yield Figure("Rows that differ between joblib and Dask", unlike, most=0)
+    yield Figure("Distinct rows", len({row.partition(b",")[2] for row in ours[1:]}))

@@ -26,7 +26,7 @@ from pydicom import dcmread, uid
 from pydicom.encaps import generate_frames, itemize_fragment
 from sqlalchemy import func, select
 
-from benchmarks.doors import dcmtk
+from benchmarks.peers import dcmtk
 from benchmarks.timing import ECORAD
 from ecorad_node.demo.run import HOST, free_port, listening
 from ecorad_node.store.folder import open_folder

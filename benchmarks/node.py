@@ -1,13 +1,11 @@
-"""A node with 100 cases stored beside one with 100,000: python -m benchmarks.node DATA.
+"""A node with 100 cases stored beside one with 100,000.
 
 Each stored case has a record, a delivered report, ten instances and their audit entries, as rows
-without files. The last line is the time from a real CT's outline to its report in an archive.
+without files. The last figure is the time from a real CT's outline to its report in an archive.
 """
 
-import argparse
 import json
 import os
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
@@ -20,15 +18,16 @@ from typing import Any
 import httpx
 from sqlalchemy import Table
 
-from benchmarks.doors import dcmtk
-from benchmarks.ingest import node, receive_s, started, write_series
+from benchmarks.doors import node_with_archive, send, until_reports_s
+from benchmarks.figures import Figure
+from benchmarks.ingest import node, receive_s, write_series
 from benchmarks.timing import ECORAD, output, seconds
-from ecorad_node.demo.run import HOST, free_port
+from ecorad_node.demo.run import HOST
 from ecorad_node.store import schema
 from ecorad_node.store.folder import open_folder
 
 SIZES = (100, 100_000)
-ROUNDS = 5
+ROUNDS = 3
 
 
 def _rows(number: int, now: float) -> Iterator[tuple[Table, dict[str, Any]]]:
@@ -88,39 +87,20 @@ def _jobs(data: Path, folder: Path, stack: ExitStack) -> dict[str, Callable[[], 
     }
 
 
-def to_report_s(data: Path, folder: Path, scratch: Path) -> float:
-    archive, port = scratch / "archive", free_port()
-    archive.mkdir()
-    output(*ECORAD, "clinical", "import", data / "ct/clinical.csv", "--data", folder)
-    with (
-        started([dcmtk("storescp"), "+xa", "-od", archive, port], port),
-        node(folder, ECORAD_QUIET_S="3", ECORAD_SEND_TO=f'["A@{HOST}:{port}"]') as ours,
-    ):
-        files = [*sorted(data.glob("ct/colon/ct/*")), data / "ct/colon/seg.dcm"]
-        output(dcmtk("storescu"), "-R", "-aec", ours.title, HOST, ours.port, *files)
-        sent = time.perf_counter()
-        while not any(archive.glob("SR*")) and time.perf_counter() - sent < 120:
-            time.sleep(0.02)
-        return time.perf_counter() - sent
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    data = parser.parse_args().data
+def measure(data: Path, scratch: Path) -> Iterator[Figure]:
     os.environ["TCP_NODELAY"] = "1"
-    with tempfile.TemporaryDirectory() as scratch:
-        folders = [Path(scratch, str(size)) for size in SIZES]
-        for folder, size in zip(folders, SIZES, strict=True):
-            fill(folder, size)
-        with ExitStack() as stack:
-            few, many = (_jobs(data, folder, stack) for folder in folders)
-            for name in few:
-                turns = [(few[name](), many[name]()) for _ in range(ROUNDS)]
-                a, b = map(median, zip(*turns, strict=True))
-                print(f"{name}: {1000 * a:.0f} ms and {1000 * b:.0f} ms, ratio {b / a:.2f}")
-        print(f"To the report, with 100,000: {to_report_s(data, folders[1], Path(scratch)):.1f} s")
-
-
-if __name__ == "__main__":
-    main()
+    folders = [scratch / str(size) for size in SIZES]
+    for folder, size in zip(folders, SIZES, strict=True):
+        fill(folder, size)
+    with ExitStack() as stack:
+        few, many = (_jobs(data, folder, stack) for folder in folders)
+        for name in few:
+            turns = [(few[name](), many[name]()) for _ in range(ROUNDS)]
+            a, b = map(median, zip(*turns, strict=True))
+            yield Figure(f"{name}, {SIZES[0]:,} stored", 1000 * a, "ms")
+            yield Figure(f"{name}, {SIZES[1]:,} stored", b / a, "times as long", most=2)
+    output(*ECORAD, "clinical", "import", data / "ct/clinical.csv", "--data", folders[1])
+    with node_with_archive(folders[1], scratch / "archive") as ours:
+        send(ours, data / "ct/colon")
+        taken = until_reports_s(scratch / "archive", 1)
+    yield Figure(f"A CT's last file to its report, {SIZES[1]:,} stored", taken, "s", most=10)

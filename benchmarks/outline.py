@@ -2,7 +2,7 @@
 
 import argparse
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -10,6 +10,7 @@ import numpy as np
 import SimpleITK as sitk
 
 import ecorad
+from benchmarks.figures import Figure
 from benchmarks.outline_cases import SITES, TUMOURS, Case, inserted, tumour
 from benchmarks.outline_peers import cut_ellipsoid, ellipsoid, walker
 from nomogram.model_file import load_model
@@ -41,6 +42,16 @@ def tumours(cases: list[Case], approaches: Approaches) -> None:
         each = (f"{x.mean():.2f} ({x.min():.2f} to {x.max():.2f})" for x in dice)
         means = (f"{x.mean():.3f}" for x in (dice, on_slice))
         row(name, *each, *means, f"{seconds[:, 0].mean():.2f} s")
+
+
+def accuracy(data: Path, _: Path) -> Iterator[Figure]:
+    """The draft's row of `tumours`."""
+    found = []
+    for case in (tumour(data, name) for name in TUMOURS):
+        drafts = (ecorad.draft(case.image, *case.line(seed).tolist()) for seed in range(DRAWS))
+        found.append(float(np.mean([case.dice(each) for each in drafts])))
+        yield Figure(f"Dice on {case.name}", found[-1])
+    yield Figure("Mean Dice", float(np.mean(found)), least=0.7)
 
 
 def lesions(scan: sitk.Image, approaches: Approaches) -> None:

@@ -9,6 +9,7 @@ import json
 import os
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,7 @@ from scipy.spatial.distance import cdist
 
 import pathology
 from benchmarks import sections
+from benchmarks.figures import Figure
 from benchmarks.timing import ECORAD, output, peak_mb
 from pathology import Detector, Kind, Options, Picture, Stain
 
@@ -29,7 +31,7 @@ PYRAMIDS = {"0.5 µm": (1, 2, 16), "0.25 µm": (1, 4, 16)}
 LYON_UM, PAIRING_UM = 0.12, 4
 
 
-def _run(folder: Path, stain: Stain, area_mm2: float, label: str) -> float:
+def _run(folder: Path, stain: Stain, area_mm2: float, label: str) -> tuple[float, float]:
     started, used = time.perf_counter(), os.times()
     memory_mb = peak_mb(*ECORAD, "slide", folder, "--stain", stain, "--json")
     taken = time.perf_counter() - started
@@ -39,7 +41,7 @@ def _run(folder: Path, stain: Stain, area_mm2: float, label: str) -> float:
         f"{taken / area_mm2:.2f} s/mm², {memory_mb:.0f} MB, {cores:.2f} cores busy",
         flush=True,
     )
-    return taken
+    return taken, memory_mb
 
 
 def _peer_seconds(peer: str, picture: Image.Image, shrink: int, scratch: Path) -> float:
@@ -50,7 +52,7 @@ def _peer_seconds(peer: str, picture: Image.Image, shrink: int, scratch: Path) -
     return seconds / (picture.width * picture.height * 0.00025**2)
 
 
-def speed(data: Path, scratch: Path, peer: str | None) -> None:
+def speed(data: Path, scratch: Path, peer: str | None) -> Iterator[Figure]:
     picture = Image.fromarray(sections.mosaic(data, Stain.HE)[:, :2048])
     theirs = {0.25 * x: _peer_seconds(peer, picture, x, scratch) for x in (1, 2)} if peer else {}
     for spacing_um, seconds in theirs.items():
@@ -58,34 +60,40 @@ def speed(data: Path, scratch: Path, peer: str | None) -> None:
     for stain, level in ((Stain.HE, "0.5 µm"), (Stain.HE, "0.25 µm"), (Stain.CD3, "0.5 µm")):
         folder, rgb = scratch / f"{stain} {level}", sections.mosaic(data, stain)
         area_mm2 = sections.whole_slide(folder, rgb, (30_000, 24_000), 20, PYRAMIDS[level])
-        taken = _run(folder, stain, area_mm2, f"read at {level}")
+        taken, _ = _run(folder, stain, area_mm2, f"read at {level}")
+        yield Figure(name := f"{stain.label} read at {level}", taken / area_mm2, "s/mm²", most=1)
         for spacing_um, seconds in theirs.items():
-            print(
-                f"  {seconds * area_mm2 / taken:.1f} times HistomicsTK's speed at {spacing_um} µm"
-            )
+            beside = f"{name}, beside HistomicsTK at {spacing_um} µm"
+            yield Figure(beside, seconds * area_mm2 / taken, "times as fast", least=10)
 
 
-def size(data: Path, scratch: Path) -> None:
+def size(data: Path, scratch: Path) -> Iterator[Figure]:
     rgb, times = sections.mosaic(data, Stain.HE), []
     for wanted_mm2 in (20, 200):
         area_mm2 = sections.whole_slide(
             scratch / "a", rgb, LARGE_PX, wanted_mm2, PYRAMIDS["0.5 µm"]
         )
-        times.append(_run(scratch / "a", Stain.HE, area_mm2, "100,000 × 80,000 pixels"))
-    print(f"Ten times the tissue takes {times[1] / times[0]:.1f} times as long.")
+        taken, memory_mb = _run(scratch / "a", Stain.HE, area_mm2, "100,000 × 80,000 pixels")
+        times.append(taken)
+        yield Figure(f"Peak memory with {wanted_mm2} mm²", memory_mb, "MB", most=2000)
+    yield Figure("Ten times the tissue", times[1] / times[0], "times as long", most=11)
 
 
-def invariance(data: Path) -> None:
+def invariance(data: Path) -> Iterator[Figure]:
     reference = pathology.bundled_reference()
     for stain in (Stain.HE, Stain.CD3):
+        found = []
         for name, picture in sections.alterations(sections.mosaic(data, stain)):
             summary = pathology.summarise(
                 pathology.analyse(picture, stain), reference.intensity_ranges
             )
-            print(f"{stain.label}, {name}: {pathology.morisita(summary.squares).value:.3f}")
+            found.append(pathology.morisita(summary.squares).value)
+            print(f"{stain.label}, {name}: {found[-1]:.3f}")
+        moves = np.abs(np.array(found, float) - np.array(found[0], float))
+        yield Figure(f"{stain.label}, the index's largest move", moves.max(), most=0.05)
 
 
-def classical(data: Path) -> None:
+def classical(data: Path) -> Iterator[Figure]:
     """F1 for positive cells, with centres paired one to one."""
     paired = total = 0
     for path in sorted(data.glob("nuclei/cd3-lyon/*.jpg")):
@@ -99,7 +107,7 @@ def classical(data: Path) -> None:
         close = cdist(true_um, cells.xy_um[cells.kind == Kind.IMMUNE]) <= PAIRING_UM
         paired += (maximum_bipartite_matching(csr_array(close)) >= 0).sum()
         total += sum(close.shape)
-    print(f"F1 {2 * paired / total:.3f}")
+    yield Figure("F1", 2 * paired / total)
 
 
 def main() -> None:
@@ -116,7 +124,8 @@ def main() -> None:
             "classical": lambda: classical(options.data),
         }
         for part in options.parts:
-            parts[part]()
+            for figure in parts[part]():
+                print(figure, flush=True)
 
 
 if __name__ == "__main__":

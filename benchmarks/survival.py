@@ -1,13 +1,13 @@
-"""LASSO-Cox beside cv.glmnet, and the research commands: python -m benchmarks.survival DATA."""
+"""LASSO-Cox beside cv.glmnet, and the research commands."""
 
-import argparse
-import tempfile
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from benchmarks.figures import Figure
 from benchmarks.timing import ECORAD, output, seconds
 from nomogram.lasso.path import choose_penalty, fit_lasso, load_kernels
 from nomogram.likelihood import Flags, Floats
@@ -33,23 +33,24 @@ def fit(x: Floats, months: Floats, died: Flags, stop_early: bool) -> float:
     return penalty
 
 
-def lasso(scratch: Path) -> None:
+def lasso(data: Path, scratch: Path) -> Iterator[Figure]:
     load_kernels()
-    print("| Size | cv.glmnet | All 100 penalties | Ratio | Stopping early | Ratio | Penalties |")
     for patients, features in SHAPES:
         sample = simulate(patients, features)
         np.column_stack([*sample, np.arange(patients) % 10]).tofile(scratch / "table")
         script = Path(__file__).parent / "glmnet.R"
         theirs, penalty = map(float, output("Rscript", script, scratch / "table", patients).split())
-        with threadpool_limits(1):  # as glmnet runs
-            whole, early = (seconds(partial(fit, *sample, x), 3) for x in (False, True))
-        print(
-            f"| {patients:,} × {features} | {theirs:.2f} s | {whole:.3f} s | {theirs / whole:.1f} "
-            f"| {early:.3f} s | {theirs / early:.1f} | {penalty:.5g}, {fit(*sample, True):.5g} |"
-        )
+        name = f"{patients:,} × {features}"
+        yield Figure(f"{name}, cv.glmnet", theirs, "s")
+        for way, stop_early in (("all 100 penalties", False), ("stopping early", True)):
+            with threadpool_limits(1):  # as glmnet runs
+                ours = seconds(partial(fit, *sample, stop_early), 5 if patients < 1000 else 1)
+            yield Figure(f"{name}, {way}", ours, "s")
+            yield Figure(f"{name}, {way}, beside glmnet", theirs / ours, "times as fast", least=2)
+        yield Figure(f"{name}, our penalty over glmnet's", fit(*sample, True) / penalty)
 
 
-def commands(data: Path, scratch: Path) -> None:
+def commands(data: Path, scratch: Path) -> Iterator[Figure]:
     training, temporal, external = (
         data / f"cohort/{name}.csv" for name in ("training", "temporal", "external")
     )
@@ -60,20 +61,5 @@ def commands(data: Path, scratch: Path) -> None:
         ("classify", temporal, "--label", "os_event"),
     ):
         run = partial(output, *ECORAD, *command, "--out", scratch / command[0])
-        print(f"ecorad {command[0]}: {seconds(run, 1):.1f} s")
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--only", choices=["lasso", "commands"])
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        if options.only != "commands":
-            lasso(Path(scratch))
-        if options.only != "lasso":
-            commands(options.data, Path(scratch))
-
-
-if __name__ == "__main__":
-    main()
+        most = 60 if command[0] == "train" else None
+        yield Figure(f"ecorad {command[0]}", seconds(run, 1), "s", most=most)

@@ -8,6 +8,7 @@ from functools import partial
 import pytest
 import SimpleITK as sitk
 
+from benchmarks.cluster import dask_cluster
 from dicom_io.instances import read_instance
 from ecorad_node.cohort.runners import Crash, run_here
 from ecorad_node.demo.cohort import write_cohort
@@ -18,7 +19,6 @@ from ecorad_node.store.inbox import Inbox
 from nomogram import predict, read_records
 from nomogram.cohort import read_cohort
 from nomogram.recipe import Options, train
-from tests.support.cluster import dask_cluster
 from tests.support.cohorts import patients, read, write
 from tests.support.dicom import altered, box, structure_set
 from tests.support.tools import ECORAD, absent, ecorad, wait_for
