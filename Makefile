@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: setup pyradiomics dcmjs demo test docs lint lock
+.PHONY: setup pyradiomics dcmjs demo test coverage docs lint lock
 
 setup: .venv/.installed
 
@@ -30,6 +30,12 @@ demo: setup
 # Three on two cores, since the tests of servers spend much of their time waiting.
 test: setup
 	$(BIN)/python -m pytest --numprocesses 3 --dist worksteal
+
+coverage: setup
+	$(BIN)/coverage erase
+	$(BIN)/coverage run -m pytest --numprocesses 3 --dist worksteal
+	$(BIN)/coverage combine --quiet
+	$(BIN)/coverage report
 
 docs: setup
 	$(BIN)/mkdocs build --strict

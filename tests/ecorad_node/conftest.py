@@ -1,6 +1,8 @@
 import tempfile
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
@@ -18,13 +20,18 @@ from tests.support.stepped import SteppedNode
 
 @pytest.fixture(scope="session")
 def run_case(synthetic, tmp_path_factory):
-    """Run the pipeline on files, with the synthetic patient's record changed as given."""
+    """Run the pipeline on files, with the synthetic patient's record changed as given.
+
+    The outline's range would triple the time of each new CT, so a test must ask for it.
+    """
     scoring, cache = Scoring(Settings()), tmp_path_factory.mktemp("features")
     (record,) = read_clinical(synthetic / "clinical.csv")
 
-    def run(*paths, clinical=True, final=True, **changes):
+    def run(*paths, clinical=True, final=True, with_range=False, **changes):
         case = Case(instances(*paths), replace(record, **changes) if clinical else None, final)
-        return assess(case, scoring, cache)
+        without = patch("ecorad_node.pipeline.measure_redrawn", return_value=[])
+        with nullcontext() if with_range else without:
+            return assess(case, scoring, cache)
 
     return run
 

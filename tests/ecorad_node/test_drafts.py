@@ -262,7 +262,8 @@ def test_the_command_refuses_with_the_cause_and_writes_nothing(ct, line, patient
 
 
 def test_the_range_is_that_of_the_outline_grown_and_shrunk(run_case, synthetic, ct, outline):
-    result, tumour, model = run_case(ct, outline).result, open_tumour(ct, outline), load_model()
+    result = run_case(ct, outline, with_range=True).result
+    tumour, model = open_tumour(ct, outline), load_model()
     scores = [result.prediction.signature.score.value]
     for change in (binary_dilation, binary_erosion):
         mask = np.array([change(plane) for plane in tumour.mask])
