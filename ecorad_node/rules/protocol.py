@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
 
+import numpy as np
 from pydicom import Dataset
 
 from dicom_io.attributes import first_date, text
@@ -19,6 +20,11 @@ THICKEST_MM = 5.0
 COHORT_THICKEST_MM = 3.75
 FEWEST_SQUARES = 30
 SLACK_MM = 0.01
+# Values of Image Type for projections, and for maps that are worked out from several energies.
+NOT_PLAIN = frozenset(
+    {"MIP", "MINIP", "MAX_IP", "MIN_IP", "VNC", "EFF_ATOMIC_NUM", "ELECTRON_DENSITY"}
+    | {"MAT_SPECIFIC", "MAT_FRACTIONAL", "MAT_REMOVED", "MAT_MODIFIED", "MAT_VALUE_BASED"}
+)
 
 _CONTRAST = r"(iv ?)?(contrast|contr|cont|con|cm|km|iv|c)\b"
 _PHASES = {
@@ -55,6 +61,10 @@ def judge(tumour: Tumour, surgery: date | None) -> Protocol:
     header = tumour.instances[0].header if tumour.instances else Dataset()  # NIfTI has none
     scanned, phase = scan_date(header), _phase(header)
     left_out = list(_geometry_faults(tumour))
+    if made := NOT_PLAIN.intersection(text(header, "ImageType").upper().split("\\")):
+        left_out.append(f"The CT is a computed image ({min(made)}), and no plain slice.")
+    if _skips_slices(tumour):
+        left_out.append("The outline skips slices. Fill it in on each of them.")
     assumptions, notes = [], []
     if phase is None:
         assumptions.append("The CT is in the portal venous phase.")
@@ -83,6 +93,12 @@ def judge(tumour: Tumour, surgery: date | None) -> Protocol:
 def size_faults(squares: float) -> list[str]:
     fault = f"The tumour gives {int(squares)} squares, fewer than {FEWEST_SQUARES}."
     return [fault] if squares < FEWEST_SQUARES else []
+
+
+def _skips_slices(tumour: Tumour) -> bool:
+    """A tumour may be in pieces, but most of its slices then still have a neighbour."""
+    steps = np.diff(np.flatnonzero(tumour.mask.any(axis=(1, 2))))
+    return bool((steps > 1).sum() > (steps == 1).sum())
 
 
 def _geometry_faults(tumour: Tumour) -> Iterator[str]:

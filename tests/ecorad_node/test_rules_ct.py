@@ -25,6 +25,7 @@ def assert_left_out(outcome, reason):
         ({"SeriesDescription": "Pre-contrast"}, "unenhanced"),
         ({"SeriesDescription": "", "StudyDescription": "CT ABD PELVIS WO CONTRAST"}, "unenhanced"),
         ({"ContrastBolusAgent": "NONE"}, "unenhanced"),
+        ({"ImageType": ["DERIVED", "SECONDARY", "AXIAL", "MIP"]}, "computed image (MIP)"),
         ({"SliceThickness": 7}, "7 mm thick"),
         ({"StudyDate": "20260317"}, "after surgery"),
         ({"StudyDate": "20251215"}, "91 days before"),
@@ -113,6 +114,16 @@ def test_an_outline_drawn_across_a_gap(run_case, ct, tmp_path):
     structure_set(ct, tmp_path / "rt.dcm", {("GTV", "GTV"): box(0, -20, 30, (15, 17.5, 22.5))})
     files = [file for file in ct.iterdir() if file.name != "08.dcm"]
     assert_left_out(run_case(*files, tmp_path), "gap through the tumour")
+
+
+@pytest.mark.parametrize(
+    ("heights", "skips"), [((10, 15, 20), True), ((10, 12.5, 20, 22.5), False)]
+)
+def test_an_outline_on_every_other_slice_is_not_one_in_two_pieces(
+    run_case, ct, tmp_path, heights, skips
+):
+    structure_set(ct, tmp_path / "rt.dcm", {("GTV", "GTV"): box(0, -20, 14, heights)})
+    assert ("skips slices" in str(run_case(ct, tmp_path).result.ct.left_out)) == skips
 
 
 def test_a_patient_outside_the_population_still_gets_features(run_case, ct, outline):
