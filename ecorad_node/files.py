@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -23,7 +24,7 @@ def move_durably(source: Path, target: Path) -> None:
     sync(target.parent)
 
 
-def write_durably(target: Path, content: bytes) -> None:
+def write_durably(target: Path, content: bytes, mode: int = 0o600) -> None:
     if not target.parent.exists():
         target.parent.mkdir(parents=True, exist_ok=True)
         sync(target.parent.parent)
@@ -31,6 +32,8 @@ def write_durably(target: Path, content: bytes) -> None:
     try:
         with os.fdopen(descriptor, "wb") as file:
             file.write(content)
+            with suppress(PermissionError):  # a Windows share has modes of its own
+                os.fchmod(descriptor, mode)
         move_durably(Path(name), target)
     except OSError:
         Path(name).unlink(missing_ok=True)

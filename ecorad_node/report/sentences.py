@@ -180,7 +180,7 @@ def model(name: str, cohort: str, sha256: str) -> str:
 
 
 def replacement(uid: str) -> str:
-    return f"This report replaces report {uid}."
+    return f"This report replaces report {uid}, and all before it."
 
 
 def provenance(result: Result) -> list[str]:

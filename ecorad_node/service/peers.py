@@ -26,7 +26,7 @@ class DropFolder:
     def put(self, name: str, content: bytes) -> None:
         self.echo()
         try:
-            write_durably(self.path / name, content)
+            write_durably(self.path / name, content, 0o640)
         except OSError as error:
             raise SendError(f"{self.path} cannot be written ({error.strerror})") from error
 

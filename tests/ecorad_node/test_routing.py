@@ -8,6 +8,7 @@ from dicom_io.errors import NotWantedError
 from dicom_io.instances import read_instance
 from ecorad_node import operations
 from ecorad_node.analyze import analyze
+from ecorad_node.service.peers import DropFolder
 from ecorad_node.settings.routing import Rule
 from nomogram import load_model
 from tests.support.dicom import altered, numbers, texts
@@ -155,3 +156,8 @@ def test_explain_says_what_would_happen_and_why(routed, ct, tmp_path):
         "  other gets: fhir, json.",
     ]
     assert "refused: the rule 'stranger'" in ecorad(*command, "OLD1").stdout
+
+
+def test_a_drop_folders_group_can_read_what_is_put_there(tmp_path):
+    DropFolder(tmp_path).put("report.json", b"{}")
+    assert (tmp_path / "report.json").stat().st_mode & 0o777 == 0o640
