@@ -53,6 +53,7 @@ nav:
       - Survival model: survival-model.md
       - Nuclei network: nuclei-network.md
       - Tissue network: tissue-network.md
+      - Draft outline: draft-method.md
   - Reference:
       - cli.md
       - settings.md
