@@ -257,3 +257,17 @@ def test_a_borderline_result_is_flagged_and_a_closed_case_shows_no_ct(tmp_path, 
         assert gone in refusal(page.draft())
         page.opened["version"] = page.get("session").json()["version"]
         assert gone in refusal(page.approve())
+
+
+@pytest.mark.parametrize("scan", ["gantry-tilt", "seg-variants/23x38x3/multiframe"])
+def test_tilted_and_multi_frame_outlines_open_as_they_were_approved(
+    scan, node, person, data, tmp_path
+):
+    for file in (data / "ct" / scan).glob("*.dcm"):
+        copy = tmp_path / file.name
+        node.receive(altered(file, copy, PatientID=scan, BodyPartExamined="ABDOMEN"))
+    page = Page(client := person("clinician"), path := sent(node))
+    planes = {name: [100 + at, 300] for at, name in enumerate(page.ct["names"][1:3])}
+    approved = page.approve(planes=planes).json()["outline"]
+    opened = Page(client, path).opened
+    assert (opened["outline"], opened["planes"], opened["ct"]) == (approved, planes, page.ct)
