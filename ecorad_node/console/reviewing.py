@@ -119,7 +119,7 @@ def _layout(volume: Volume) -> dict[str, Any]:
         "axes": volume.grid.axes.tolist(),
         "names": list(map(looking.name_of, volume.slices)),
         "heights": volume.heights_mm.tolist(),
-        "images": [x.instance and text(x.instance.header, "InstanceNumber") for x in volume.slices],
+        "images": [x.instance and text(x.instance.top, "InstanceNumber") for x in volume.slices],
     }
 
 

@@ -4,7 +4,7 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from datetime import date
 
 import numpy as np
@@ -159,6 +159,8 @@ def hounsfield(plane: Slice) -> Floats:
 
 def without_headers(volume: Volume) -> Volume:
     """Small enough to keep and pass on. A header is read again if its slice is."""
+    own = {each.name for each in fields(Instance)}
     for plane in volume.slices:
-        vars(plane.instance).pop("header", None)
+        for cached in vars(plane.instance).keys() - own:
+            del vars(plane.instance)[cached]
     return volume

@@ -1,6 +1,7 @@
 """What the review page asks of the node, and how the other pages show drafts."""
 
 import json
+import pickle
 import re
 
 import numpy as np
@@ -267,6 +268,7 @@ def test_tilted_and_multi_frame_outlines_open_as_they_were_approved(
         copy = tmp_path / file.name
         node.receive(altered(file, copy, PatientID=scan, BodyPartExamined="ABDOMEN"))
     page = Page(client := person("clinician"), path := sent(node))
+    assert b"pydicom" not in pickle.dumps(list(review._VOLUMES._kept.values())[-1])
     planes = {name: [100 + at, 300] for at, name in enumerate(page.ct["names"][1:3])}
     approved = page.approve(planes=planes).json()["outline"]
     opened = Page(client, path).opened

@@ -39,17 +39,18 @@ function showOpening({ series, allSeries, outline, outlines, notes, ct }) {
   offer("series", allSeries, series);
   offer("outlines", outlines, outline);
   list("notes", notes);
-  say("origin", outlines.find(([uid]) => uid === outline)?.[1] ?? allSeries.find(([uid]) => uid === series)[1]);
   for (const [axis, ends] of [["left", "right"], ["top", "bottom"]].entries()) {
     for (const [end, side] of ends.entries()) say(`at-${side}`, ct ? sidesOf(ct.axes[axis].map((x) => (end ? x : -x))) : "");
   }
-  for (const id of ["at-slice", "at-window", "at-pointer", "at-hint", "extent"]) say(id, "");
+  for (const id of ["at-slice", "at-window", "at-pointer", "at-hint", "origin", "extent"]) say(id, "");
   byId("slice").max = ct ? ct.names.length - 1 : 0;
 }
 
 function showExtent({ ct, outline, opened }) {
   const extent = outline.extent(ct);
   say("extent", describe(extent));
+  const stored = new Map(opened.outlines).get(opened.outline);
+  say("origin", stored ? `${outline.isEdited ? "In place of: " : ""}${stored}` : new Map(opened.allSeries).get(opened.series));
   const [words, kind] = outline.isEdited ? ["Edited, not saved", "needs-review"] : opened.reviewed ? ["Reviewed", "reported"] : ["Unreviewed", "needs-review"];
   Object.assign(byId("standing"), { textContent: words, className: `badge ${kind}`, hidden: !opened.outline && !outline.isEdited });
   // Two columns a slice, since the slider's ends are at the middles of the first and the last.
