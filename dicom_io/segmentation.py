@@ -35,7 +35,9 @@ class Authorship:
     approved_by: str | None = None
 
 
-def encode_outline(tumour: Tumour, instance_uid: str, by: Authorship) -> bytes:
+def encode_outline(
+    tumour: Tumour, instance_uid: str, by: Authorship, region: Code | None = None
+) -> bytes:
     first, is_draft = tumour.instances[0], by.approved_by is None
     status = "UNREVIEWED draft" if is_draft else "approved"
     description = f"EcoRad tumour outline, {status} (research use)"
@@ -51,6 +53,7 @@ def encode_outline(tumour: Tumour, instance_uid: str, by: Authorship) -> bytes:
         algorithm_identification=algorithm,
         tracking_id="Tumour",
         tracking_uid=derived_uid("segment", instance_uid),
+        anatomic_regions=[region] if region else None,
     )
     with reading(first.name):
         sources = [_source(each.header) for each in tumour.instances]

@@ -49,14 +49,19 @@ def analyze(
     )
     if not patients:
         raise NodeError(f"{', '.join(map(str, paths))}: there is no CT, outline or slide here.")
-    namesakes = Counter(patient_id for patient_id, _ in patients)
+    # Viewers drop the issuer from what they save, so lines without one make no second patient.
+    namesakes = Counter(
+        patient_id
+        for (patient_id, issuer), files in patients.items()
+        if issuer or any(each.role is not Role.MEASUREMENT for each in files)
+    )
     rows = defaultdict(list)
     for row in records:
         rows[row.patient_id].append(row)
     for patient_id, issuer in sorted(patients):
         # Taken out, so that its pixels are freed before the next patient's are read.
         instances = patients.pop((patient_id, issuer))
-        record = record_for(issuer, rows[patient_id], namesakes[patient_id])
+        record = record_for(issuer, rows[patient_id], namesakes[patient_id] or 1)
         folder = _folder(out, patient_id, issuer)
         with TemporaryDirectory() as cache:  # for what the pictures need
             outcome = assess(Case(instances, record, final=True), scoring, Path(cache))

@@ -1,6 +1,6 @@
 """Everything at hand for one patient. The pipeline needs nothing else."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from dicom_io.instances import Instance, Role
@@ -37,9 +37,14 @@ class Case:
                 found |= x.replaces
         return found
 
-    def rule(self, rules: Sequence[Rule], inputs: Iterable[Instance]) -> Rule | None:
-        """Nobody sent an outline of our own, so the measurements stand in for it."""
-        inputs = list(inputs)
-        if any(each.uid in self.own for each in inputs):
-            inputs = [x for x in inputs if x.uid not in self.own] + self.having(Role.MEASUREMENT)
-        return case_rule(rules, ((x, self.senders.get(x.uid, "")) for x in inputs))
+    def rule(self, rules: Sequence[Rule], inputs: Sequence[Instance]) -> Rule | None:
+        """The rule that routes whatever is made of these inputs."""
+        sent = [x for x in inputs if x.uid not in self.own]
+        for own in (self.own[x.uid] for x in inputs if x.uid in self.own):
+            sent += self.stand_ins(own)
+        return case_rule(rules, ((x, self.senders.get(x.uid, "")) for x in sent))
+
+    def stand_ins(self, approval: Approval | None) -> list[Instance]:
+        """Nobody sent an outline of our own. The measurements, and what it replaces, were sent."""
+        replaced = approval.replaces - self.own.keys() if approval else ()
+        return [x for x in self.instances if x.role is Role.MEASUREMENT or x.uid in replaced]

@@ -50,8 +50,7 @@ def assess(
         outcome = _score(case, choose_inputs(case, remarks), scoring, cache, new_slides, remarks)
     except HoldError as hold:
         outcome = Outcome(State.HELD, (str(hold),), remarks=Remarks(needs=hold.needs))
-    ct = outcome.result.ct if outcome.result else None
-    drafts = new_drafts(case, ct, scoring.settings.rules, outcome.remarks)
+    drafts = new_drafts(case, remarks.outlined, scoring.settings.rules, outcome.remarks)
     return replace(outcome, detail=(*outcome.remarks.undrafted, *outcome.detail), drafts=drafts)
 
 

@@ -29,7 +29,7 @@ class Remarks:
     `assumptions` and `notes` go into the report. `waiting` and `refused` are for the operator:
     what would let the case go further, and which files cannot be used. So is `undrafted`: why a
     measurement gives no draft. `wanted` holds the UIDs of series, or of studies with a CT, that an
-    archive should be asked for.
+    archive should be asked for, and `outlined` those of the series that a person has outlined.
     """
 
     assumptions: list[str] = field(default_factory=list)
@@ -39,6 +39,7 @@ class Remarks:
     undrafted: list[str] = field(default_factory=list)
     needs: set[Need] = field(default_factory=set)
     wanted: set[str] = field(default_factory=set)
+    outlined: set[str] = field(default_factory=set)
     slices_may_follow: bool = False
     needs_pixels: bool = False
     slides_pending: bool = False

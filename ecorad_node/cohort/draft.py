@@ -3,21 +3,26 @@
 import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from pathlib import Path
 
 from sqlalchemy import select
 
 from dicom_io.errors import DicomError
-from dicom_io.instances import Role, dicom_files, read_instance
+from dicom_io.instances import Instance, Role, dicom_files, read_instance
+from ecorad_node.case import Case
 from ecorad_node.cohort.manifest import LIST_SUFFIX
 from ecorad_node.cohort.table import write_table
-from ecorad_node.errors import NodeError
+from ecorad_node.errors import HoldError, NodeError
 from ecorad_node.files import write_durably
+from ecorad_node.remarks import Remarks
 from ecorad_node.rules.identity import record_for, require_patient_id
-from ecorad_node.store import records, spool
+from ecorad_node.rules.tumour import choose_tumour
+from ecorad_node.settings import Settings
 from ecorad_node.store.folder import is_data_folder, open_folder
 from ecorad_node.store.schema import LIVING, Standing, cases
+from ecorad_node.work.snapshot import Snapshot
 from nomogram import Record
 from nomogram.cohort import refuse_repeats
 from nomogram.records import OUTCOMES, REQUIRED, records_of
@@ -108,22 +113,29 @@ def _read_node(source: Path, found: _Found, tell: Callable[[str], None]) -> None
         with folder.reading() as db:
             everyone = db.execute(select(cases).where(LIVING)).all()
         for case in everyone:
-            with folder.reading() as db:
-                rows = spool.rows(db, case.id, Standing.CURRENT)
-                candidates = records.with_id(db, case.patient_id)
-                namesakes = spool.namesakes(db, case.patient_id)
+            seen = Snapshot.of(folder, case.id, Settings.model_construct())
+            rows = [x for x in seen.files if x.standing == Standing.CURRENT and not x.aside]
             if case.withdrawn_because:
                 tell(f"{case.patient_id}: left out, because the result is withdrawn.")
                 continue
             if not all(row.has_pixels for row in rows):
                 tell(f"{case.patient_id}: left out, because it is closed. Use `cohort export`.")
                 continue
-            for row in rows:
-                found.files[case.patient_id, case.issuer][Role(row.role)].append(
-                    folder.file(row.file)
-                )
-            if record := record_for(case.issuer, candidates, namesakes):
-                found.cells[case.patient_id, case.issuer] = dict(_record_cells(record))
+            patient = case.patient_id, case.issuer
+            for each in _listed(seen.case):
+                found.files[patient][each.role].append(each.path)
+            if record := seen.case.record:
+                found.cells[patient] = dict(_record_cells(record))
+
+
+def _listed(case: Case) -> list[Instance]:
+    """A manifest knows of no approval or ruling, so after one it gets just the chosen outline."""
+    outlines = [x for x in case.instances if x.role is Role.OUTLINE]
+    if case.passed_over or case.aside:
+        outlines = []  # while the case is held, any of them could be one that is ruled out
+        with suppress(HoldError):
+            outlines = [x.segment.outline for x in [choose_tumour(case, Remarks())] if x]
+    return [*(x for x in case.instances if x.role in (Role.CT, Role.SLIDE)), *outlines]
 
 
 def _record_cells(record: Record) -> Iterator[tuple[str, str]]:

@@ -1,6 +1,6 @@
 """Makes a draft for each of a case's measurements that lacks one."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import ecorad
 from dicom_io.attributes import text
@@ -10,22 +10,22 @@ from dicom_io.stubs import is_stub
 from ecorad_node.case import Case
 from ecorad_node.outlining import drawing
 from ecorad_node.remarks import Remarks
-from ecorad_node.result import CtFinding, Draft
+from ecorad_node.result import Draft
 from ecorad_node.rules import protocol
-from ecorad_node.rules.diameter import tumour_line
+from ecorad_node.rules.diameter import is_rectal, tumour_line
 from ecorad_node.settings.routing import Rule
 from nomogram.anatomy import Site
 
 
 def new_drafts(
-    case: Case, scored: CtFinding | None, rules: Sequence[Rule], remarks: Remarks
+    case: Case, outlined: Collection[str], rules: Sequence[Rule], remarks: Remarks
 ) -> tuple[Draft, ...]:
-    """A series that has a person's outline gets none. Why a line gives none is in `remarks`."""
+    """The series that a person has `outlined` get none. Why a line gives none is in `remarks`."""
     found: dict[str, Draft] = {}
-    known = {each.uid for each in (*case.having(Role.OUTLINE), *case.aside)}
+    known = {each.uid for each in (*case.having(Role.OUTLINE), *case.aside)} | case.own.keys()
     for measurement in (each for each in case.instances if each.role is Role.MEASUREMENT):
         try:
-            if draft := _draft(measurement, case, scored, known | found.keys(), rules, remarks):
+            if draft := _draft(measurement, case, outlined, known | found.keys(), rules, remarks):
                 found[draft.uid] = draft
         except ecorad.FeatureError as error:
             remarks.undrafted.append(f"{measurement.name}: {error}")
@@ -37,7 +37,7 @@ def new_drafts(
 def _draft(
     measurement: Instance,
     case: Case,
-    scored: CtFinding | None,
+    outlined: Collection[str],
     known: set[str],
     rules: Sequence[Rule],
     remarks: Remarks,
@@ -47,7 +47,7 @@ def _draft(
         volume, ends_mm = line.on(case.having(Role.CT))
         stack = drawing.stack_for(volume, ends_mm)
         images = [each.instance for each in stack.slices if each.instance]
-        if scored and scored.images[0].series_uid == images[0].series_uid:
+        if images[0].series_uid in outlined:
             return None
         if protocol.body_sites(images[0].header) == {Site.ELSEWHERE}:
             raise DicomError(f"{measurement.name}: its CT is of another part of the body.")
@@ -60,4 +60,6 @@ def _draft(
         remarks.wanted |= line.series or {text(measurement.top, "StudyInstanceUID")}
         raise
     rule = case.rule(rules, [*tumour.instances, measurement])
-    return Draft(uid, drawing.encoded(tumour, uid), rule.name if rule else None)
+    return Draft(
+        uid, drawing.encoded(tumour, uid, rectal=is_rectal(line)), rule.name if rule else None
+    )

@@ -1,6 +1,7 @@
 """Runs the drafting code on a CT, and writes outlines in the node's name."""
 
 import numpy as np
+from pydicom.sr.coding import Code
 
 from dicom_io.ct import Volume
 from dicom_io.geometry import Floats
@@ -11,6 +12,7 @@ from dicom_io.tumour import Tumour
 from ecorad import drafting
 from ecorad_node.software import SOFTWARE
 
+RECTUM = Code("34402009", "SCT", "Rectum")
 REACH_DIAMETERS, REACH_MM = 1.4, 5  # a draft looks no further from its line
 
 
@@ -34,5 +36,7 @@ def draft_uid(stack: Stack, ends_mm: Floats) -> str:
     return derived_uid(drafting.METHOD, line, repr(images[0].patient), *(x.uid for x in images))
 
 
-def encoded(tumour: Tumour, uid: str, approved_by: str | None = None) -> bytes:
-    return encode_outline(tumour, uid, Authorship(SOFTWARE, drafting.METHOD, approved_by))
+def encoded(tumour: Tumour, uid: str, approved_by: str | None = None, *, rectal: bool) -> bytes:
+    """A rectal tumour is marked as one, since its estimate needs more of the clinical record."""
+    by = Authorship(SOFTWARE, drafting.METHOD, approved_by)
+    return encode_outline(tumour, uid, by, RECTUM if rectal else None)

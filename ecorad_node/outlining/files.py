@@ -15,7 +15,7 @@ from ecorad import FeatureError
 from ecorad_node.errors import NodeError
 from ecorad_node.files import write_durably
 from ecorad_node.outlining import drawing
-from ecorad_node.rules.diameter import tumour_line
+from ecorad_node.rules.diameter import is_rectal, tumour_line
 from ecorad_node.standalone import ct_images, lone_volume
 
 
@@ -28,14 +28,16 @@ def write_draft(image: Path, diameter: Sequence[float] | Path, out: Path) -> Tum
         raise NodeError(f"{out}: it exists, and may hold someone's edits. Give another name.")
     if is_volume_file(image) and (as_dicom or isinstance(diameter, Path)):
         raise NodeError(f"{image}: a SEG or a viewer's measurement needs the CT as DICOM.")
-    volume, ends_mm = _open(image, diameter)
+    volume, ends_mm, rectal = _open(image, diameter)
     stack = drawing.stack_for(volume, ends_mm)
     try:
         tumour = drawing.draw(stack, ends_mm)
     except FeatureError as error:
         raise NodeError(f"{image}: {error}") from error
     if as_dicom:
-        write_durably(out, drawing.encoded(tumour, drawing.draft_uid(stack, ends_mm)))
+        write_durably(
+            out, drawing.encoded(tumour, drawing.draft_uid(stack, ends_mm), rectal=rectal)
+        )
         return tumour
     with TemporaryDirectory() as scratch:
         whole = Path(scratch, out.name)
@@ -44,10 +46,12 @@ def write_draft(image: Path, diameter: Sequence[float] | Path, out: Path) -> Tum
     return tumour
 
 
-def _open(image: Path, diameter: Sequence[float] | Path) -> tuple[Volume, Floats]:
+def _open(image: Path, diameter: Sequence[float] | Path) -> tuple[Volume, Floats, bool]:
+    """The CT, the ends in mm, and whether the tumour is said to be rectal."""
     if not isinstance(diameter, Path):
         ends_mm = np.reshape(diameter, (2, 3))
-        return lone_volume(image, ends_mm, "a line"), ends_mm
+        return lone_volume(image, ends_mm, "a line"), ends_mm, False
     if diameter.is_dir():
         raise NodeError(f"{diameter}: a measurement is one file, and this is a folder.")
-    return tumour_line(next(find_instances([diameter]))).on(ct_images(image))
+    line = tumour_line(next(find_instances([diameter])))
+    return *line.on(ct_images(image)), is_rectal(line)

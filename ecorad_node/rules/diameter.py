@@ -38,6 +38,10 @@ def tumour_line(measurement: Instance) -> Line:
     return longest
 
 
+def is_rectal(line: Line) -> bool:
+    return Site.RECTUM in sites_of(line.labels, line.sites)
+
+
 def _possible(lines: Sequence[Line]) -> list[Line]:
     return [
         each

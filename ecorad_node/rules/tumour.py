@@ -29,18 +29,17 @@ def choose_tumour(case: Case, remarks: Remarks) -> ChosenTumour | None:
         remarks.waiting.append("An outline of the tumour." if ct else NO_CT)
     found = laid_outlines(case, remarks)
     checked = review.reviewed(found, _machine_outlines_not_in_use(case))
-    outlined = {each.series_uid for each in checked}
-    unchecked = [
-        each.segment.outline
-        for each in found
-        if not checked or (each.segment.outline.uid in case.own and each.series_uid not in outlined)
-    ]
+    remarks.outlined = {each.series_uid for each in checked}
+    own = [each for each in found if each.segment.outline.uid in case.own]
+    unchecked = [x for x in own if x.series_uid not in remarks.outlined] if checked else found
     if unchecked:
-        newest = max(unchecked, key=case.instances.index).name
+        newest = max((x.segment.outline for x in unchecked), key=case.instances.index).name
         remarks.wait(Need.REVIEW, f"A person to edit or approve the machine's outline, {newest}.")
     chosen = _only_one(review.newest_versions(checked))
     if chosen and case.rulings.segment == (chosen.segment.outline.uid, chosen.segment.number):
         remarks.notes.append(f"A person has chosen {chosen.segment.label!r} as the tumour.")
+    if chosen and any(each.rectal for each in own if each.series_uid == chosen.series_uid):
+        return replace(chosen, rectal=True)  # a viewer may drop the site of the draft that it edits
     return chosen
 
 
@@ -80,7 +79,7 @@ def _its_ct(drawn: Segment) -> set[str]:
 
 def _tumour_segments(case: Case, remarks: Remarks) -> list[Segment]:
     passed_over, rulings = case.passed_over, case.rulings
-    picked, others = [], []
+    picked, by_people, others = [], [], []
     doubts: list[tuple[Segment, HoldError]] = []
     for outline in (each for each in case.having(Role.OUTLINE) if each.uid not in passed_over):
         try:
@@ -99,12 +98,17 @@ def _tumour_segments(case: Case, remarks: Remarks) -> list[Segment]:
             elif Site.ELSEWHERE in segment.sites(tumour):
                 raise _outside(tumour)
             else:
+                by_people += [] if tumour.by_machine else [tumour]
                 picked.append(tumour)
+        except DicomError as error:
+            remarks.refused.append(str(error))
         except HoldError as hold:
             doubts.append((segments[0], hold))
+    # A newer, clear outline of the same series is the answer that the hold asked for. A machine's
+    # is none while a person's is there, since that older one would then be scored.
+    answers = by_people or picked
     for doubted, why in doubts:
-        # A newer, clear outline of the same series is the answer that the hold asked for.
-        if not any(x.written > doubted.written and x.series == doubted.series for x in picked):
+        if not any(x.written > doubted.written and x.series == doubted.series for x in answers):
             raise why
     if others and not picked:
         raise HoldError(

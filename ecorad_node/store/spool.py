@@ -134,11 +134,16 @@ def series_sizes(db: Connection, uids: Sequence[str]) -> dict[str, tuple[int, in
 
 
 def namesakes(db: Connection, patient_id: str) -> int:
-    """How many patients with this id have images. Those whose images have expired still count."""
+    """How many patients with this id have images. Those whose images have expired still count.
+
+    Viewers drop the issuer from what they save, so lines without one make no second patient.
+    """
     case = schema.cases.c
-    has_images = exists().where(instances.c.case_id == case.id, IS_CURRENT) | case.expired
-    query = select(func.count()).select_from(schema.cases)
-    return db.execute(query.where(case.patient_id == patient_id, has_images)).scalar_one()
+    files = exists().where(instances.c.case_id == case.id, IS_CURRENT)
+    is_sure = (case.issuer != "") | case.expired | files.where(instances.c.role != Role.MEASUREMENT)
+    query = select(is_sure).where(case.patient_id == patient_id, files | case.expired)
+    found = db.scalars(query).all()
+    return sum(found) or len(found)
 
 
 def as_instance(folder: Folder, row: Row[Any]) -> Instance:

@@ -19,6 +19,8 @@ from ecorad_node.analyze import analyze
 from ecorad_node.case import Case
 from ecorad_node.cli.outline import outline as command
 from ecorad_node.clinical import read_clinical
+from ecorad_node.cohort.draft import draft as draft_manifest
+from ecorad_node.cohort.manifest import read_manifest
 from ecorad_node.errors import NodeError
 from ecorad_node.explain import explain
 from ecorad_node.models import Scoring
@@ -38,6 +40,7 @@ from tests.support.stepped import on_both_databases
 from tests.support.viewers import DIAMETER, in_mm, measurement, slice_of
 
 ELSEWHERE = [(20.0, 60.0), (40.0, 60.0)]
+STAGE = "SYNTHETIC-001,,pT3,pN1,64,2026-03-16\n"
 SHORT_AXIS = [(120.0, 62.0), (124.0, 104.0)]
 
 
@@ -282,3 +285,78 @@ def test_the_range_is_that_of_the_outline_grown_and_shrunk(run_case, synthetic, 
     flagged = assess(Case(instances(ct, outline), result.clinical, final=True), scoring).result
     assert flagged.outline_range.risk_groups == ("low", "intermediate")
     assert "Borderline: moving the outline by a pixel gives" in sentences.conclusion(flagged)
+
+
+def test_a_line_that_names_no_issuer_is_no_second_patient(stepped, ct, outline, line, tmp_path):
+    folder = altered(ct, tmp_path / "ct", IssuerOfPatientID="NORTH")
+    altered(outline, folder / "outline.dcm", IssuerOfPatientID="NORTH")
+    stepped.stage(STAGE)
+    stepped.receive(folder, line)
+    stepped.settle()
+    assert "3-year survival" in numbers(stepped.reports()[-1])
+
+    _, found = analyze([folder, line], read_clinical(tmp_path / "table.csv"), tmp_path, Settings())
+    assert found.outcome.result.prediction.estimate
+
+
+def test_a_line_neither_drafts_over_a_held_outline_nor_lifts_a_hold(
+    run_case, ct, outline, line, tmp_path
+):
+    renamed = altered(outline, tmp_path / "renamed.dcm", PatientName="Other^Person")
+    files = [with_role(each, False) for each in instances(ct, line, renamed)]
+    held = assess(Case(files, None, final=True), Scoring(Settings()))
+    assert (held.state, held.drafts) == ("held", ())
+
+    def misplace(dataset):
+        dataset.SegmentSequence[0].SegmentLabel = "Lung tumour"
+
+    doubted = altered(outline, tmp_path / "b.dcm", misplace, ContentDate="20260304", **new_uids())
+    old = altered(outline, tmp_path / "a.dcm", ContentDate="20260303")
+    command(ct, tmp_path / "draft.dcm", measurement=line)
+    draft = altered(tmp_path / "draft.dcm", tmp_path / "draft.dcm", ContentDate="20260305")
+    assert run_case(ct, old, doubted, draft).state == "held"
+    assert run_case(ct, doubted, draft).state == "waiting"
+
+
+@pytest.mark.parametrize("by", ["approval", "viewer"])
+def test_a_tumour_that_its_line_calls_rectal_stays_so(by, stepped, ct, image, tmp_path):
+    stepped.stage(STAGE)
+    stepped.receive(ct, measurement(tmp_path / "m.dcm", image, ("Rectal mass", DIAMETER)))
+    stepped.settle()
+    (draft,) = outlines_in(stepped)
+    conforms(draft, "Segmentation")
+    if by == "approval":
+        approve_draft(stepped)
+    else:
+        edited = saved_again(draft, edited=True, kind="MANUAL")
+        altered(edited, edited, lambda x: x.SegmentSequence[0].pop("AnatomicRegionSequence", None))
+        stepped.receive(edited)
+    (case,) = stepped.settle()
+    assert "3-year survival" not in numbers(stepped.reports()[-1])
+    assert "neoadjuvant" in case.detail[0]
+
+
+def test_an_approval_keeps_the_route_of_the_outline_that_it_replaces(stepped, ct, outline):
+    stepped.configure(
+        'send_to = ["other"]\n[[rules]]\nname = "r"\nsender = "STUDY"\nsend_to = ["out"]'
+    )
+    stepped.receive(ct)
+    stepped.receive(outline, sender="STUDY")
+    stepped.settle()
+    approve_draft(stepped)
+    stepped.settle()
+    assert (len(outlines_in(stepped)), len(stepped.reports())) == (1, 2)
+    assert list((stepped.scratch / "other").iterdir()) == []
+
+
+def test_a_draft_that_a_correction_has_taken_away_is_not_made_again(stepped, drafted, tmp_path):
+    stepped.receive(altered(drafted, tmp_path / "moved.dcm", PatientID="ANOTHER"))
+    assert [each.state for each in stepped.settle()] == ["waiting", "waiting"]
+    assert outlines_in(stepped) == [drafted]
+
+
+def test_a_manifest_of_the_node_lists_the_outline_that_counts(stepped, drafted, tmp_path):
+    uid = approve_draft(stepped)
+    draft_manifest(stepped.folder.path, tmp_path / "m.csv", None, print)
+    (entry,) = read_manifest(tmp_path / "m.csv")
+    assert [read_instance(each).uid for each in entry.listed("outline")] == [uid]
