@@ -14,8 +14,9 @@ from pydicom.pixels import iter_pixels
 
 from dicom_io.attributes import frame_count
 from dicom_io.errors import DicomError, reading
-from dicom_io.instances import UNDEFINED_LENGTH, Instance, Role
+from dicom_io.instances import Instance, Role
 from dicom_io.pixels import PLUGINS
+from dicom_io.structure import UNDEFINED_LENGTH
 
 PIXELS = ("IconImageSequence", "ExtendedOffsetTable", "ExtendedOffsetTableLengths")
 GROUP, CREATOR = 0x0099, "99ECORAD"

@@ -19,10 +19,11 @@ from ecorad_node.files import move_durably, write_durably
 from ecorad_node.models import Scoring
 from ecorad_node.pipeline import assess
 from ecorad_node.printout.documents import Documents, make_documents
+from ecorad_node.remarks import State
 from ecorad_node.report import sentences
 from ecorad_node.report.chain import Current, NewReport, next_report
 from ecorad_node.report.files import file_name, show_same_ct
-from ecorad_node.result import Outcome, State
+from ecorad_node.result import Outcome
 from ecorad_node.rules.diameter import with_role
 from ecorad_node.rules.identity import record_for, require_patient_id, unmatched_note
 from ecorad_node.settings import Settings

@@ -4,7 +4,8 @@ from pathlib import Path
 
 from nomogram import Record, TableError
 from nomogram.records import REQUIRED, records_of
-from nomogram.tables import Row, column_key, read_table
+from nomogram.rows import Row, column_key
+from nomogram.tables import read_table
 
 COLUMNS = (
     *REQUIRED,

@@ -16,7 +16,8 @@ from nomogram.measured import Measured, how_measured
 from nomogram.model import Model
 from nomogram.prediction import term_values
 from nomogram.records import OUTCOMES, REQUIRED, Record, patient_of, records_of
-from nomogram.tables import Row, read_table
+from nomogram.rows import Row
+from nomogram.tables import read_table
 from nomogram.terms import CLINICAL_TERMS, SCORE_TERMS, SECOND_READER, group_of
 
 

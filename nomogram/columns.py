@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from nomogram.cells import category
 from nomogram.errors import TableError
-from nomogram.tables import Row, column_key
+from nomogram.rows import Row, column_key
 from nomogram.terms import feature_name, group_of
 
 Floats = NDArray[np.float64]

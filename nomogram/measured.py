@@ -7,7 +7,7 @@ from functools import partial
 from nomogram import cells
 from nomogram.errors import TableError
 from nomogram.model import Model
-from nomogram.tables import Row
+from nomogram.rows import Row
 from nomogram.terms import LABELS, PREFIXES, is_imaging
 
 DEFINITION_PREFIX = "definition_"

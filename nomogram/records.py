@@ -7,8 +7,9 @@ from functools import partial
 from pathlib import Path
 
 from nomogram import anatomy, cells, staging
+from nomogram.rows import Row, column_key
 from nomogram.staging import Category
-from nomogram.tables import Row, column_key, read_table
+from nomogram.tables import read_table
 from nomogram.terms import PREFIXES
 
 REQUIRED = ("patient_id", "t_stage", "n_stage", "age")

@@ -11,7 +11,8 @@ from nomogram.cohort import Cohort, refuse_repeats
 from nomogram.columns import feature_names
 from nomogram.errors import TableError
 from nomogram.likelihood import Floats
-from nomogram.tables import Row, read_table
+from nomogram.rows import Row
+from nomogram.tables import read_table
 from nomogram.terms import group_of
 
 SIZE_COLUMN = "subregion_px"

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -15,8 +15,7 @@ from nomogram import workbooks
 from nomogram.cells import TWICE, from_cell
 from nomogram.errors import TableError
 from nomogram.rows import Row, Table, column_key
-
-__all__ = ["Limits", "Row", "Table", "column_key", "read_table"]
+from nomogram.workbooks import Lines
 
 HEADER_WITHIN_ROWS = 50
 SEPARATORS = ",;\t|"
@@ -37,8 +36,6 @@ OTHER_NAMES = {
 _OTHER_NAME = re.compile("|".join(f"(?P<{name}>{x})" for name, x in OTHER_NAMES.items()))
 _PADDING = "\0\u200b\ufeff"
 _HIDDEN = re.compile(f"['{_PADDING}]")
-
-Lines = Iterable[Sequence[str]]
 
 
 @dataclass(frozen=True)

@@ -26,8 +26,9 @@ from ecorad_node.work.snapshot import Snapshot
 from nomogram import Record
 from nomogram.cohort import refuse_repeats
 from nomogram.records import OUTCOMES, REQUIRED, records_of
+from nomogram.rows import column_key
 from nomogram.staging import Category
-from nomogram.tables import column_key, read_table
+from nomogram.tables import read_table
 
 COLUMNS = {Role.CT: "ct", Role.OUTLINE: "outline", Role.SLIDE: "slides"}
 MOST_IN_A_CELL = 4

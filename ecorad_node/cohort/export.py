@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from pydantic import TypeAdapter
 from sqlalchemy import Connection, func, select
 
 from ecorad_node.cohort.manifest import Entry
@@ -18,7 +17,6 @@ from nomogram.records import OUTCOMES
 from nomogram.staging import Category
 from nomogram.terms import group_of
 
-_RESULT = TypeAdapter(Result)
 # Training needs neither the birth date nor the accession number, so they stay in the node.
 CLINICAL = (
     *("t_stage", "n_stage", "m_stage", "stage", "age", "surgery_date"),
@@ -32,7 +30,7 @@ def cohort_rows(db: Connection) -> Iterator[dict[str, str]]:
     query = select(cases.c.patient_id, cases.c.issuer, reports.c.result).join_from(cases, reports)
     query = query.where(reports.c.id.in_(newest), reports.c.result.is_not(None))
     for case in db.execute(query.where(cases.c.withdrawn_because.is_(None)).order_by(cases.c.id)):
-        result = _RESULT.validate_python(case.result)
+        result = Result.from_stored(case.result)
         namesakes = spool.namesakes(db, case.patient_id)
         outcome = record_for(case.issuer, outcomes.with_id(db, case.patient_id), namesakes)
         cells = {

@@ -37,7 +37,7 @@ def extract(
             )
             yield number, Extracted(problems=[cause])
             continue
-        if files[number].exists():
+        if files[number].exists() and not _lacks_summaries(entry, options.summaries):
             yield number, _EXTRACTED.validate_json(files[number].read_bytes())
         else:
             jobs[number] = partial(
@@ -49,10 +49,14 @@ def extract(
         if isinstance(result, Crash):
             yield number, Extracted(problems=[result.cause])
             continue
-        # A patient with no features is quick to try again, and may have met a passing fault.
-        if result.features:
+        # A problem may pass. Trying again costs little, since each slide is remembered by itself.
+        if result.features and not result.problems:
             write_durably(files[number], _EXTRACTED.dump_json(result))
         yield number, result
+
+
+def _lacks_summaries(entry: Entry, folder: Path | None) -> bool:
+    return bool(folder and entry.paths["slides"] and not (folder / entry.summary_name).exists())
 
 
 def _key(entry: Entry, method: str) -> str:

@@ -1,5 +1,6 @@
 """Reads a manifest: a row for each patient, with their files and any clinical columns."""
 
+import hashlib
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,7 +10,8 @@ from ecorad_node.errors import NodeError
 from nomogram import Record, TableError
 from nomogram.cohort import refuse_repeats
 from nomogram.records import records_of
-from nomogram.tables import Row, column_key, read_table
+from nomogram.rows import Row, column_key
+from nomogram.tables import read_table
 
 FILE_COLUMNS = ("ct", "outline", "second_outline", "slides")
 IMAGE_ID = "dicom_patient_id"
@@ -24,6 +26,12 @@ class Entry:
     image_id: str
     paths: dict[str, tuple[Path, ...]]
     cells: dict[str, str]
+
+    @property
+    def summary_name(self) -> str:
+        """That of the file with its slides' summaries, which must not give the id away."""
+        who = repr((self.record.patient_id, self.record.issuer))
+        return f"{hashlib.sha256(who.encode()).hexdigest()[:16]}.json"
 
     def listed(self, column: str) -> Iterator[Path]:
         """A column's files and folders, with each list file opened."""

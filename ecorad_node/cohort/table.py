@@ -8,8 +8,8 @@ from ecorad_node.cohort.patient import Extracted
 from ecorad_node.files import write_durably
 from nomogram.anatomy import Site
 from nomogram.measured import DEFINITION_PREFIX
+from nomogram.rows import column_key
 from nomogram.sizes import SIZE_COLUMN
-from nomogram.tables import column_key
 from nomogram.writing import as_csv
 
 PROBLEMS = "extraction_problems"

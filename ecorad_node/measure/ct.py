@@ -13,7 +13,8 @@ from dicom_io.stubs import is_stub
 from dicom_io.tumour import Tumour
 from ecorad_node.measure import views
 from ecorad_node.measure.cache import Memo
-from ecorad_node.result import CrossSection, CtFinding, CtMeasurement, Remarks, Source
+from ecorad_node.remarks import Remarks
+from ecorad_node.result import CrossSection, CtFinding, CtMeasurement, Source
 from ecorad_node.rules.protocol import size_faults
 from ecorad_node.rules.review import ChosenTumour
 

@@ -12,7 +12,8 @@ from dicom_io.slides import open_level
 from dicom_io.stubs import is_stub
 from ecorad_node.measure import views
 from ecorad_node.measure.cache import Memo
-from ecorad_node.result import Remarks, Section, Source, StainFinding
+from ecorad_node.remarks import Remarks
+from ecorad_node.result import Section, Source, StainFinding
 from ecorad_node.rules.slides import ChosenSlide
 from pathology import Reference, Summary
 

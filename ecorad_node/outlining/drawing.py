@@ -36,7 +36,9 @@ def draft_uid(stack: Stack, ends_mm: Floats) -> str:
     return derived_uid(drafting.METHOD, line, repr(images[0].patient), *(x.uid for x in images))
 
 
-def encoded(tumour: Tumour, uid: str, approved_by: str | None = None, *, rectal: bool) -> bytes:
+def encoded(
+    tumour: Tumour, uid: str, approved_by: str | None = None, *, rectal: bool = False
+) -> bytes:
     """A rectal tumour is marked as one, since its estimate needs more of the clinical record."""
     by = Authorship(SOFTWARE, drafting.METHOD, approved_by)
     return encode_outline(tumour, uid, by, RECTUM if rectal else None)

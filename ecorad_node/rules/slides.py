@@ -8,7 +8,7 @@ from dicom_io.errors import DicomError, IncompleteError
 from dicom_io.instances import Instance
 from dicom_io.slides import Level, Scan, find_scans
 from dicom_io.specimens import Specimen
-from ecorad_node.result import Remarks
+from ecorad_node.remarks import Remarks
 from nomogram import Record
 from nomogram.anatomy import Site, sites_named, words
 from pathology import COARSEST_UM, Stain, stain_named

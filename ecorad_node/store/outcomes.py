@@ -11,7 +11,8 @@ from ecorad_node.rules.identity import check_storable, record_for
 from ecorad_node.store import audit
 from ecorad_node.store.schema import cases, outcomes
 from nomogram.records import OUTCOMES, Record, records_of
-from nomogram.tables import Row, column_key, read_table
+from nomogram.rows import Row, column_key
+from nomogram.tables import read_table
 
 _COLUMNS = ("patient_id", "issuer", *OUTCOMES)
 

@@ -16,8 +16,8 @@ from ecorad_node.store.folder import Folder
 from ecorad_node.web.guard import Clinician, Viewer, note
 from nomogram import Record, TableError
 from nomogram.records import records_of
+from nomogram.rows import Row, Table, column_key
 from nomogram.staging import Category
-from nomogram.tables import Row, Table, column_key
 
 PatientId = Annotated[str, InPath(max_length=LONGEST_KEY, description="The DICOM PatientID.")]
 Issuer = Annotated[str, Query(max_length=LONGEST_KEY, description="The IssuerOfPatientID.")]

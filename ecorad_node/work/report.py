@@ -10,9 +10,10 @@ from dicom_io.instances import Role, read_instance
 from ecorad_node.measure.slides import NewSlides
 from ecorad_node.pipeline import assess
 from ecorad_node.printout.documents import Documents, make_documents
+from ecorad_node.remarks import State
 from ecorad_node.report.chain import Current, NewReport, next_report
 from ecorad_node.report.files import show_same_ct
-from ecorad_node.result import Outcome, State
+from ecorad_node.result import Outcome
 from ecorad_node.settings import Settings
 from ecorad_node.store import (
     audit,

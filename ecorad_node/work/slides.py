@@ -2,7 +2,7 @@
 
 from dicom_io.instances import Role
 from ecorad_node.measure.slides import measure_slides
-from ecorad_node.result import Remarks
+from ecorad_node.remarks import Remarks
 from ecorad_node.rules.slides import choose_slides
 from ecorad_node.settings import Settings
 from ecorad_node.store import resent

@@ -14,7 +14,8 @@ from nomogram.errors import TableError
 from nomogram.likelihood import Flags, Floats
 from nomogram.plan import usable_features
 from nomogram.records import feature_value, outcome_of
-from nomogram.tables import Row, column_key, read_table
+from nomogram.rows import Row, column_key
+from nomogram.tables import read_table
 from nomogram.terms import LABELS, PREFIXES, group_of
 
 FEWEST_IN_A_CLASS = 10

@@ -10,6 +10,9 @@ import SimpleITK as sitk
 
 from benchmarks.cluster import dask_cluster
 from dicom_io.instances import read_instance
+from ecorad_node.cohort import extract as extraction
+from ecorad_node.cohort import patient
+from ecorad_node.cohort.manifest import read_manifest
 from ecorad_node.cohort.runners import Crash, run_here
 from ecorad_node.demo.cohort import write_cohort
 from ecorad_node.demo.run import free_port
@@ -118,6 +121,24 @@ def test_each_failed_patient_is_named_and_is_measured_once_mended(study, tmp_pat
     assert "no Dask scheduler" in extract(manifest, out, *elsewhere, status=2).stderr
 
 
+def test_a_patient_with_a_problem_or_a_lost_summary_is_tried_again(tmp_path, monkeypatch):
+    (tmp_path / "slide.dcm").touch()
+    manifest = write(tmp_path / "m.csv", {"patient_id": ["A"], "slides": ["slide.dcm"]})
+    entries, options = read_manifest(manifest), patient.Options(summaries=tmp_path)
+    summary = tmp_path / entries[0].summary_name
+
+    def found(value, *problems):
+        result = patient.Extracted({"x": value}, problems=list(problems))
+        monkeypatch.setattr(extraction, "run_here", lambda *_: [(0, result)])
+        ((_, answer),) = extraction.extract(entries, options, tmp_path / "cache")
+        summary.touch()
+        return answer.features["x"]
+
+    assert [found(1, "The CT is damaged."), found(2), found(3)] == [1, 2, 2]
+    summary.unlink()
+    assert found(4) == 4
+
+
 def test_every_option_and_the_slide_reach_the_table(synthetic, tmp_path):
     try:
         import radiomics  # noqa: F401
@@ -155,6 +176,7 @@ def test_every_option_and_the_slide_reach_the_table(synthetic, tmp_path):
     for name in ("morisita_cd3", "tissue_cd3_density_centre"):
         assert float(row[name]) == pytest.approx(slide[name])
     (summary,) = read_summaries(*(tmp_path / "summaries").iterdir())
+    assert (tmp_path / "summaries" / read_manifest(tmp_path / "m.csv")[0].summary_name).exists()
     assert summary.stain == "cd3"
 
 

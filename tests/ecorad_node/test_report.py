@@ -10,9 +10,10 @@ from pydicom.sr.coding import Code
 
 import ecorad
 from dicom_io.instances import read_instance
+from ecorad_node.remarks import State
 from ecorad_node.report import concepts
 from ecorad_node.report.chain import Current, next_report
-from ecorad_node.result import Outcome, State
+from ecorad_node.result import Outcome
 from ecorad_node.settings import Settings
 from nomogram import load_model
 from tests.support.dicom import (

@@ -21,8 +21,8 @@ from ecorad_node.cli.slide import slide as slide_command
 from ecorad_node.cli.slide import slide_reference
 from ecorad_node.errors import NodeError
 from ecorad_node.measure.slides import measure_slides
+from ecorad_node.remarks import Remarks
 from ecorad_node.report.chain import next_report
-from ecorad_node.result import Remarks
 from ecorad_node.rules.slides import choose_slides
 from ecorad_node.settings import Settings
 from ecorad_node.slides.inputs import open_slide, read_outline

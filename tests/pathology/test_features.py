@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pathology
-from nomogram.tables import column_key
+from nomogram.rows import column_key
 from pathology import SlideError, Stain, Summary, reference
 from pathology.features import percentile
 from tests.support.slides import marker_summary

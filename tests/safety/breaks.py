@@ -151,8 +151,11 @@ BREAKS = [
     *_in(
         "ecorad_node/settings/__init__.py",
         "ecorad_node/test_settings.py",
-        dicom_listens_on_loopback=('    host: Host = "127.0.0.1"', '    host: Host = "0.0.0.0"'),
-        http_listens_on_loopback=('_host: Host = "127.0.0.1"', '_host: Host = "0.0.0.0"'),
+        dicom_listens_on_loopback=(
+            '127.0.0.1", description="Where DICOM',
+            '0.0.0.0", description="',
+        ),
+        http_listens_on_loopback=('127.0.0.1", description="Where HTTP', '0.0.0.0", description="'),
         other_addresses_need_allowed_peers="not self.allowed_peers",
     ),
     *_in(
