@@ -164,8 +164,8 @@ BREAKS = [
         the_console_needs_a_login='request.scope["path"] != LOGIN',
     ),
     *_in(
-        "ecorad_node/service/logs.py",
+        "dicom_io/errors.py",
         "ecorad_node/test_isolation.py -k dropped",
-        logs_hold_no_names=("or type(error).__name__", "or str(error)"),
+        logs_hold_no_names=("None) or type(error).__name__", "None) or str(error)"),
     ),
 ]
