@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,10 +32,15 @@ class Raster:
             found.append(self.grid.to_patient(origin, np.c_[np.r_[first, last], np.r_[rows, rows]]))
         return np.vstack(found)
 
+    @cached_property
+    def _corners(self) -> Floats:
+        spans = zip(self.points.min(axis=0), self.points.max(axis=0), strict=True)
+        return np.array(list(product(*spans)))
+
     def draw(self, grid: Grid, origin: Floats) -> Mask:
         """Give each pixel of the slice the value at its centre."""
         result = np.zeros(grid.size[::-1], bool)
-        spanned = grid.to_pixels(origin, self.points)
+        spanned = grid.to_pixels(origin, self._corners)
         reach = max(self.thickness_mm, *self.grid.spacing_mm) / grid.spacing_mm + 1
         low = np.clip(spanned.min(axis=0) - reach, 0, grid.size).astype(int)
         high = np.clip(spanned.max(axis=0) + reach + 1, 0, grid.size).astype(int)
@@ -53,8 +59,10 @@ class Raster:
             near = np.flatnonzero((offset >= 0) & (offset < 1))
             if len(near):
                 index = np.floor(self.grid.to_pixels(plane, centres[near]) + 0.5 + 1e-3).astype(int)
-                within = ((index >= 0) & (index < self.grid.size)).all(axis=1)
-                result[y[near[within]], x[near[within]]] |= mask[index[within, 1], index[within, 0]]
+                (column, row), (width, height) = index.T, self.grid.size
+                within = (column >= 0) & (column < width) & (row >= 0) & (row < height)
+                marked = near[within][mask[row[within], column[within]]]
+                result[y[marked], x[marked]] = True
         return result
 
 

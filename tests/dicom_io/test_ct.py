@@ -29,6 +29,23 @@ def tumour(synthetic, *ct):
     return place_segment(segment, instances(*(ct or [synthetic / "ct"])))
 
 
+def test_slices_away_from_the_tumour_are_placed_without_their_whole_header(synthetic):
+    ct = instances(synthetic / "ct")
+    (segment,) = read_segments(read_instance(synthetic / "outline.dcm"))
+    found = place_segment(segment, ct)
+    assert found.hounsfield.size and len(found.instances) < len(ct)
+    assert {each for each in ct if "header" in vars(each)} == set(found.instances)
+
+
+def test_a_field_holds_the_tumour_with_its_margin_and_ends_at_the_images_edge(synthetic):
+    found = tumour(synthetic)
+    rows, columns = field = found.field(2)
+    np.testing.assert_array_equal(found.hounsfield_in(field), found.hounsfield[:, rows, columns])
+    shadow = found.mask.any(axis=0)[field]
+    assert shadow.sum() == shadow[2:-2, 2:-2].sum() == found.mask.any(axis=0).sum()
+    assert found.hounsfield_in(found.field(1000)).shape == found.mask.shape
+
+
 def test_every_lossless_syntax_gives_the_same_values_and_every_lossy_one_is_refused(data):
     folder = data / "ct/transfer-syntaxes"
     expected = sitk.GetArrayFromImage(sitk.ReadImage(folder / "CTImage.dcm"))[0]
