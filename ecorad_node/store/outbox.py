@@ -13,13 +13,12 @@ from ecorad_node.report.files import show_same_ct
 from ecorad_node.settings import Settings
 from ecorad_node.settings.peers import DOCUMENTS, EXTRAS, Output
 from ecorad_node.store import audit, documents, schema
-from ecorad_node.store.schema import IS_REPORT, cases, deliveries, reports
+from ecorad_node.store.schema import IS_REPORT, UNDELIVERED, cases, deliveries, reports
 
 RESEND_AFTER_S = 5
 LONGEST_PUT_OFF_S = 600
 OVERTAKEN = "It was replaced before it was delivered."
 
-UNDELIVERED = deliveries.c.delivered_at.is_(None)
 _ITS_DELIVERIES = exists().where(deliveries.c.report_id == reports.c.id)
 # For a query on cases: one of its reports is still in a queue, or has never had one.
 HAS_UNDELIVERED = exists().where(

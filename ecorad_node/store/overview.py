@@ -11,10 +11,10 @@ from ecorad_node.errors import NodeError, NotFoundError
 from ecorad_node.remarks import State
 from ecorad_node.store.folder import Folder
 from ecorad_node.store.jobs import FAILED, RUNNING
-from ecorad_node.store.outbox import UNDELIVERED
 from ecorad_node.store.schema import (
     IS_REPORT,
     LIVING,
+    UNDELIVERED,
     Lane,
     cases,
     deliveries,

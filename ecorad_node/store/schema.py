@@ -198,6 +198,8 @@ deliveries = Table(
     Index("ix_deliveries_queue", "delivered_at", "destination"),
 )
 
+UNDELIVERED = deliveries.c.delivered_at.is_(None)
+
 # Every column that names a stored file.
 FILES = (instances.c.file, reports.c.sha256, documents.c.file)
 
