@@ -176,10 +176,12 @@ def _add_ct(
         **measured.k,
     }
     if options.averaged or options.pyradiomics or options.all_sizes:
-        found.problems += _add_extras(found, tumour, options)
+        found.problems += _add_extras(found, tumour, measured, options)
 
 
-def _add_extras(found: Extracted, tumour: Tumour, options: Options) -> Iterator[str]:
+def _add_extras(
+    found: Extracted, tumour: Tumour, measured: CtMeasurement | ecorad.Features, options: Options
+) -> Iterator[str]:
     """Yields what could not be measured."""
     arrays = (tumour.hounsfield, tumour.mask, tumour.axes_lps)
     if options.averaged:
@@ -193,7 +195,9 @@ def _add_extras(found: Extracted, tumour: Tumour, options: Options) -> Iterator[
             yield str(error)
     for size in SIZES if options.all_sizes else ():
         try:
-            features = ecorad.extract_arrays(*arrays, size=size, placements=options.placements)
+            features = measured
+            if size != options.size:
+                features = ecorad.extract_arrays(*arrays, size=size, placements=options.placements)
             found.by_size[size] = {"subregions": features.squares, **features.k}
         except ecorad.FeatureError as error:
             yield str(error)
