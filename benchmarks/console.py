@@ -21,6 +21,7 @@ import httpx
 from pydicom import dcmread, uid
 from sqlalchemy import Text, cast
 
+from benchmarks.figures import Figure
 from benchmarks.ingest import peak_mb, started, write_slide
 from benchmarks.node import fill
 from benchmarks.timing import ECORAD, seconds
@@ -100,14 +101,16 @@ def _cpu_s(pid: int) -> float:
     return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK") + sum(map(_cpu_s, children))
 
 
-def _time(name: str, request: Callable[[], httpx.Response], pid: int, runs: int) -> None:
+def _time(name: str, request: Callable[[], httpx.Response], pid: int, runs: int) -> float:
     before = _cpu_s(pid)
     median_s = seconds(lambda: request().raise_for_status(), runs)
     mean_s = (_cpu_s(pid) - before) / runs
     print(f"{name}: {1000 * median_s:.0f} ms, {1000 * mean_s:.0f} ms of CPU", flush=True)
+    return median_s
 
 
-def time_pages(data: Path, public: Path | None) -> None:
+def time_pages(data: Path, public: Path | None) -> dict[str, float]:
+    taken_s = {}
     with _console(data) as (web, csrf, pid):
         requests = {name: partial(web.get, path) for name, path in PAGES.items()}
         for name, text in SEARCHES.items():
@@ -115,12 +118,20 @@ def time_pages(data: Path, public: Path | None) -> None:
             requests[f"A search that finds {name}"] = partial(web.post, "/", data=form)
         for name, request in requests.items():
             request()
-            _time(name, request, pid, 9)
+            taken_s[name] = _time(name, request, pid, 9)
         if public:
             write_slide(public, slide := data.with_name("slide.dcm"))
             with slide.open("rb") as file:
                 answer = web.post("/upload/image", content=file, headers={"X-CSRF-Token": csrf})
             print(f"5 GB uploaded in {answer.raise_for_status().elapsed.total_seconds():.0f} s")
+    return taken_s
+
+
+def measure(_: Path, scratch: Path) -> Iterator[Figure]:
+    _prepare(scratch / "node", scratch / "patient")
+    taken_s = time_pages(scratch / "node", None)
+    slowest_s = max(taken_s[x] for x in taken_s if PAGES.get(x, "/").partition("?")[0] == "/")
+    yield Figure("The work list's slowest view or search", 1000 * slowest_s, "ms", most=200)
 
 
 def _enter(data: Path, contents: Iterable[bytes]) -> None:

@@ -71,9 +71,10 @@ def usual(data: Path, scratch: Path) -> Iterator[Figure]:
         yield Figure(f"ecorad predict, {len(rows) * repeats:,} rows", taken, "s")
 
     table, paths = data / "ct/clinical.csv", (data / "ct/colon", data / "slides/colon-cd3")
+    fused = partial(_command_s, "analyze", *paths, "--clinical", table, "--out")
+    fused(scratch / "warm-up")  # it compiles whatever is not in the cache
     yield from _ct_commands("87 slices", paths[0], table, scratch / "ct")
-    taken = _command_s("analyze", *paths, "--clinical", table, "--out", scratch / "fused")
-    yield Figure("87 slices and a slide, ecorad analyze", taken, "s")
+    yield Figure("87 slices and a slide, ecorad analyze", fused(scratch / "fused"), "s")
     output(*ECORAD, "clinical", "import", table, "--data", scratch / "node")
     with node_with_archive(scratch / "node", archive := scratch / "archive") as ours:
         send(ours, *paths)

@@ -1,19 +1,15 @@
-"""Receiving, beside Orthanc: python -m benchmarks.ingest DATA [ct] [nagle] [slide].
+"""Receiving, beside Orthanc.
 
 DCMTK's storescu sends real CT slices under fresh UIDs to each in turn. Both sync every image before
-they answer, and the node's time runs on until its index has them all. `ct` sets TCP_NODELAY=1 for
-Orthanc and storescu, which is Orthanc at its best, and `nagle` leaves both as they are installed.
-`slide` sends one instance of 5 GB, and needs twice that on the disk. It all runs on Linux only.
+they answer, and the node's time runs on until its index has them all. It all runs on Linux only.
 """
 
-import argparse
 import json
 import os
 import re
 import statistics
 import struct
 import subprocess
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -26,6 +22,7 @@ from pydicom import dcmread, uid
 from pydicom.encaps import generate_frames, itemize_fragment
 from sqlalchemy import func, select
 
+from benchmarks.figures import Figure
 from benchmarks.peers import dcmtk
 from benchmarks.timing import ECORAD
 from ecorad_node.demo.run import HOST, free_port, listening
@@ -33,6 +30,9 @@ from ecorad_node.store.folder import open_folder
 from ecorad_node.store.schema import instances
 
 SLIDE_BYTES = 5 * 10**9
+ROUNDS = 3
+# The images in a round, by the number of senders.
+LOADS = {"with TCP_NODELAY=1": {1: 400, 8: 400}, "as installed": {1: 60, 8: 400}}
 
 
 @dataclass(frozen=True)
@@ -113,16 +113,24 @@ def receive_s(receiver: Receiver, folders: list[Path], *options: str) -> float:
     return taken
 
 
-def ct(data: Path, scratch: Path, loads: dict[int, int], rounds: int) -> None:
-    """`loads` has the images in a round, by the number of senders."""
+def beside_orthanc(data: Path, scratch: Path) -> Iterator[Figure]:
+    """TCP_NODELAY=1, for Orthanc and for storescu, is Orthanc at its best."""
+    os.environ["TCP_NODELAY"] = "1"
+    for way in LOADS:
+        (scratch / way).mkdir()
+        yield from _ct(data, scratch / way, way)
+        os.environ.pop("TCP_NODELAY", None)
+
+
+def _ct(data: Path, scratch: Path, way: str) -> Iterator[Figure]:
     with node(scratch / "node") as ours, orthanc(scratch / "orthanc") as theirs:
         warm_up = [write_series(data, scratch / "warm-up", 8)]
         for receiver in (ours, theirs):
             receive_s(receiver, warm_up)
-        for senders, images in loads.items():
+        for senders, images in LOADS[way].items():
             rates: dict[Receiver, list[float]] = {ours: [], theirs: []}
             used_s = dict.fromkeys(rates, 0.0)
-            for turn in range(rounds):
+            for turn in range(ROUNDS):
                 # Nothing is deleted until the end, since that keeps the disk busy for a while.
                 names = [scratch / f"sent-{senders}-{turn}-{x}" for x in range(senders)]
                 folders = [write_series(data, name, images // senders) for name in names]
@@ -131,12 +139,14 @@ def ct(data: Path, scratch: Path, loads: dict[int, int], rounds: int) -> None:
                     rates[receiver].append(images / receive_s(receiver, folders))
                     used_s[receiver] += processor_s(receiver.pid)
             ratios = [a / b for a, b in zip(rates[ours], rates[theirs], strict=True)]
-            used_ms = [1000 * used_s[x] / (images * rounds) for x in rates]
+            used_ms = [1000 * used_s[x] / (images * ROUNDS) for x in rates]
             print(
                 f"{senders} sending, images a second: node {spread(rates[ours], 0)}, "
                 f"Orthanc {spread(rates[theirs], 0)}, ratio {spread(ratios, 1)}. "
                 f"Processor time an image: node {used_ms[0]:.1f} ms, Orthanc {used_ms[1]:.1f} ms."
             )
+            name = f"{senders} sending, beside Orthanc {way}"
+            yield Figure(name, statistics.median(ratios), "times as fast", least=2)
 
 
 def processor_s(pid: int) -> float:
@@ -172,39 +182,14 @@ def peak_mb(pid: int) -> float:
     return int(kib) * 1024 / 1e6
 
 
-def slide(data: Path, scratch: Path) -> None:
+def slide(data: Path, scratch: Path) -> Iterator[Figure]:
+    """One instance of 5 GB, which needs twice that on the disk."""
+    os.environ["TCP_NODELAY"] = "1"
     path = scratch / "sent" / "slide.dcm"
     path.parent.mkdir()
     tiles = write_slide(data, path)
     with node(scratch / "node") as ours:
-        before_mb = peak_mb(ours.pid)
         taken = receive_s(ours, [path.parent], "--required", "--propose-jpeg8")
-        print(
-            f"{path.stat().st_size / 1e9:.2f} GB in {tiles:,} tiles: {taken:.0f} s. The node's "
-            f"peak memory: {before_mb:.0f} MB before, {peak_mb(ours.pid):.0f} MB after."
-        )
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("parts", nargs="*", default=["ct", "nagle", "slide"])
-    parser.add_argument("--rounds", type=int, default=3)
-    options = parser.parse_args()
-    for part in options.parts:
-        os.environ["TCP_NODELAY"] = "1"
-        print(f"{part}:")
-        with tempfile.TemporaryDirectory() as scratch:
-            if part == "ct":
-                ct(options.data, Path(scratch), {1: 800, 8: 800}, options.rounds)
-            elif part == "nagle":
-                del os.environ["TCP_NODELAY"]
-                ct(options.data, Path(scratch), {1: 120, 8: 640}, options.rounds)
-            elif part == "slide":
-                slide(options.data, Path(scratch))
-            else:
-                parser.error(f"{part} is not ct, nagle or slide")
-
-
-if __name__ == "__main__":
-    main()
+        name = f"{path.stat().st_size / 1e9:.2f} GB in {tiles:,} tiles"
+        yield Figure(name, taken, "s")
+        yield Figure(f"{name}, the node's peak memory", peak_mb(ours.pid), "MB", most=300)

@@ -9,17 +9,20 @@ from pathlib import Path
 
 from benchmarks import (
     cohort,
+    console,
     ct,
     doors,
+    ingest,
     node,
     outline,
     peers,
     printout,
     slides,
     survival,
+    web,
 )
 from benchmarks.figures import Figure
-from benchmarks.peers import DASK, DCMTK, GLMNET, MCLUST, Peer
+from benchmarks.peers import DASK, DCMTK, DICOMWEB, GLMNET, MCLUST, ORTHANC, Peer
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,10 @@ def all_parts(
         "invariance": Part(lambda data, _: slides.invariance(data)),
         "large-slide": Part(slides.size),
         "node": Part(node.measure, (DCMTK,)),
+        "console": Part(console.measure),
+        "ingest": Part(ingest.beside_orthanc, (DCMTK, ORTHANC)),
+        "stow": Part(web.beside_orthanc, (ORTHANC, DICOMWEB)),
+        "large-file": Part(ingest.slide, (DCMTK,)),  # last, as it keeps the disk busy for a while
     }
 
 

@@ -12,9 +12,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
+from statistics import median
 
 import httpx
 
+from benchmarks.figures import Figure
 from benchmarks.ingest import peak_mb, spread, started, write_series, write_slide
 from benchmarks.timing import ECORAD, output, seconds
 from dicom_io.network.web import WebArchive
@@ -40,7 +42,7 @@ def client(port: int, headers: dict[str, str] | None = None) -> httpx.Client:
     )
 
 
-def ct(data: Path, scratch: Path, ours: httpx.Client) -> None:
+def ct(data: Path, scratch: Path, ours: httpx.Client) -> Figure:
     port, config = free_port(), scratch / "orthanc.json"
     settings = {"StorageDirectory": str(scratch / "orthanc"), "Plugins": [PLUGIN]}
     config.write_text(json.dumps(settings | {"HttpPort": port, "DicomServerEnabled": False}))
@@ -59,6 +61,13 @@ def ct(data: Path, scratch: Path, ours: httpx.Client) -> None:
                     len(answer.json()["00081199"]["Value"]) / (time.perf_counter() - start)
                 )
     print(f"Images a second: node {spread(rates[ours], 0)}, Orthanc {spread(rates[theirs], 0)}")
+    ratio = median(rates[ours]) / median(rates[theirs])
+    return Figure("STOW-RS beside Orthanc", ratio, "times as fast", least=2)
+
+
+def beside_orthanc(data: Path, scratch: Path) -> Iterator[Figure]:
+    with node(scratch / "node") as (http, _):
+        yield ct(data, scratch, http)
 
 
 def calls(http: httpx.Client) -> None:
@@ -103,7 +112,7 @@ def main() -> None:
     for part in options.parts:
         with tempfile.TemporaryDirectory() as scratch, node(Path(scratch, "node")) as (http, pid):
             if part == "ct":
-                ct(options.data, Path(scratch), http)
+                print(ct(options.data, Path(scratch), http))
             elif part == "calls":
                 calls(http)
             elif part == "slide":
