@@ -1,6 +1,5 @@
 """One patient's files in, one row of features out, by the node's own pipeline."""
 
-import hashlib
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -23,7 +22,8 @@ from ecorad_node.measure.ct import measure_ct
 from ecorad_node.measure.slides import measure_slides, summarise_slides
 from ecorad_node.models import slide_definitions
 from ecorad_node.pipeline import choose_inputs
-from ecorad_node.result import CtMeasurement, Remarks
+from ecorad_node.remarks import Remarks
+from ecorad_node.result import CtMeasurement
 from ecorad_node.rules import protocol
 from ecorad_node.rules.tumour import NO_CT
 from ecorad_node.slides.summaries import write_summaries
@@ -129,9 +129,7 @@ def _measure(
     if options.summaries and stains:
         reference = options.reference or pathology.bundled_reference()
         slides = [each for _, each in summarise_slides(inputs.slides, cache, Remarks(), reference)]
-        name = hashlib.sha256(repr((entry.record.patient_id, entry.record.issuer)).encode())
-        path = options.summaries / f"{name.hexdigest()[:16]}.json"
-        write_summaries(path, slides, pathology.Detector.NETWORK)
+        write_summaries(options.summaries / entry.summary_name, slides, pathology.Detector.NETWORK)
     waiting = [x for x in remarks.waiting if x != NO_CT or not (volumes or files["slides"])]
     found.problems += [*remarks.refused, *(f"Missing: {each}" for each in dict.fromkeys(waiting))]
     found.problems += [
