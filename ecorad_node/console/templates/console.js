@@ -130,7 +130,7 @@ function takeImages() {
         kinds[kind] = (kinds[kind] ?? 0) + 1;
         if (kind === "refused" && kinds.refused <= 20) {
           const line = byId("refused").appendChild(document.createElement("li"));
-          const hint = /\.[ct]sv$/i.test(file.name) ? " A clinical table goes in the other box." : "";
+          const hint = /\.([ct]sv|xls[xm]?)$/i.test(file.name) ? " A clinical table goes in the other box." : "";
           line.textContent = `${file.webkitRelativePath || file.name}: ${answer.detail}${hint}`;
           byId("refused").hidden = false;
         }
