@@ -50,7 +50,7 @@ def list_tokens(data: Data, as_json: AsJson = False) -> None:
 
 
 @tokens.command()
-def revoke(name: str, data: Data) -> None:
+def revoke(name: Annotated[str, Argument(help="Who holds it.")], data: Data) -> None:
     """End a token at once, also in a running node."""
     from ecorad_node.store import tokens as stored
 

@@ -23,7 +23,9 @@ class Size(StrEnum):
 def board(
     data: Data,
     out: Out,
-    patients: Annotated[list[str] | None, Argument(metavar="[PATIENT_ID]...")] = None,
+    patients: Annotated[
+        list[str] | None, Argument(metavar="PATIENT_ID", help="Whose pages to print.")
+    ] = None,
     case: Annotated[list[int] | None, Option(help="A case's number; may be repeated.")] = None,
     issuer: Issuer = None,
     paper: Annotated[
@@ -51,7 +53,7 @@ def board(
 def nomogram(
     out: Out,
     model: ModelOption = None,
-    paper: Annotated[Size, Option(case_sensitive=False)] = Size.A4,
+    paper: Annotated[Size, Option(case_sensitive=False, help="The page's size.")] = Size.A4,
 ) -> None:
     """Print a model's blank nomogram, with a page for each combination of inputs."""
     from ecorad_node.printout.blank import blank_nomogram

@@ -14,7 +14,8 @@ from ecorad_node.errors import NodeError
 Issuer = Annotated[str | None, Option(help="Needed if patients share the id.")]
 Undo = Annotated[bool, Option("--undo", help="Reverse an earlier use of this command.")]
 Everything = Annotated[bool, Option("--all", help="Every one.")]
-OneOrAll = Annotated[str | None, Argument(metavar="[PATIENT_ID]")]
+OneOrAll = Annotated[str | None, Argument(metavar="[PATIENT_ID]", help="Or give --all.")]
+PatientId = Annotated[str, Argument(help="The PatientID, as in the images.")]
 Patient = Annotated[str | None, Option(metavar="PATIENT_ID", help="Only this patient.")]
 
 PAGE = 1000
@@ -77,7 +78,7 @@ def cases(
 
 
 def withdraw(
-    patient_id: str,
+    patient_id: PatientId,
     data: Data,
     reason: Annotated[str, Option(help="Printed in the report that withdraws the result.")] = "",
     issuer: Issuer = None,
@@ -108,7 +109,7 @@ def set_aside(
 
 
 def resolve(
-    patient_id: str,
+    patient_id: PatientId,
     data: Data,
     same_patient: Annotated[
         bool, Option("--same-patient", help="Confirm that inputs that differ are one person's.")
@@ -182,7 +183,7 @@ def rescore(
 
 
 def erase(
-    patient_id: str,
+    patient_id: PatientId,
     data: Data,
     issuer: Issuer = None,
     undelivered: Annotated[

@@ -86,7 +86,7 @@ def extract(
 
 def example(
     folder: Annotated[Path, Argument(help="A new folder.")],
-    patients: Annotated[int, Option(min=1, max=10_000)] = 80,
+    patients: Annotated[int, Option(min=1, max=10_000, help="How many to draw.")] = 80,
 ) -> None:
     """Draw a synthetic cohort to practise on."""
     from ecorad_node.demo.cohort import write_cohort

@@ -31,7 +31,10 @@ Covariates = Annotated[
 def train(
     tables: Annotated[list[Path], Argument(help="Tables with stage, outcomes and features.")],
     out: Annotated[Path, Option(help="Gets model.json and report.html.")],
-    recipe: Annotated[Literal["default", "paper"], Option(case_sensitive=False)] = "default",
+    recipe: Annotated[
+        Literal["default", "paper"],
+        Option(case_sensitive=False, help="`paper` repeats the CT study."),
+    ] = "default",
     penalty: Annotated[
         float | None, Option("--lambda", help="The LASSO's penalty, in place of cross-validation.")
     ] = None,

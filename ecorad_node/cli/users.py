@@ -12,6 +12,7 @@ from ecorad_node.web.roles import Role
 users = Typer(no_args_is_help=True, rich_markup_mode=None, help="Say who may use the console.")
 
 SHOWN_ONCE = "Pass it on now: the node stores only its hash. It can be changed in the console."
+Name = Annotated[str, Argument(help="What they log in as.")]
 
 
 class PersonRole(StrEnum):
@@ -61,7 +62,7 @@ def list_users(data: Data, as_json: AsJson = False) -> None:
 
 
 @users.command()
-def password(name: str, data: Data) -> None:
+def password(name: Name, data: Data) -> None:
     """Give a user a new random password, print it once, and end their sessions."""
     from ecorad_node.store import passwords
     from ecorad_node.store import users as stored
@@ -75,7 +76,7 @@ def password(name: str, data: Data) -> None:
 
 
 @users.command()
-def remove(name: str, data: Data) -> None:
+def remove(name: Name, data: Data) -> None:
     """Remove a user, and end their sessions at once."""
     from ecorad_node.store import users as stored
 

@@ -150,5 +150,5 @@ def _value(item: Dataset) -> str:
     measured = item.MeasuredValueSequence[0]
     (unit,) = meanings(measured, "MeasurementUnitsCodeSequence")
     value = f"{float(measured.NumericValue):g} {unit}".removesuffix(" no units")
-    limits = [_value(each) for each in items(item, "ContentSequence")[:2]]
+    limits = [_value(x) for x in items(item, "ContentSequence")[:2] if x.ValueType == "NUM"]
     return f"{value} (95% CI {' to '.join(limits)})" if limits else value

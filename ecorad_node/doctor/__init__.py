@@ -25,7 +25,7 @@ def check_site(data: Path | None, config: Path | None) -> Iterator[Finding]:
     try:
         settings = load_settings(config)
     except NodeError as error:
-        yield problem("settings", error, "Correct it. docs/settings.md describes each setting.")
+        yield problem("settings", error, "Correct it. The manual describes each setting.")
         return
     models, source = Path(), f"Those of {config or 'the environment, and the defaults,'} are valid."
     if data and not config and (last := storage.last_settings(data)):
