@@ -35,7 +35,7 @@ BREAKS = [
     ),
     *_in(
         "dicom_io/instances.py",
-        "ecorad_node/test_cli.py -k ids_out_of_paths",
+        "ecorad_node/test_operations.py -k two_issuers",
         ids_are_text=('id=text(dataset, "PatientID")', 'id=text(dataset, "PatientID").lstrip("0")'),
     ),
     *_in(

@@ -178,7 +178,7 @@ def test_a_change_while_the_outline_is_being_written_voids_it(node, person, scan
     *ct, outline = scan()
     page, encoded = Page(person("clinician"), sent(node, *ct, by_machine(outline))), drawing.encoded
     row = f"{dcmread(outline).PatientID},,pT3,pN0,60,2026-03-16\n"
-    monkeypatch.setattr(drawing, "encoded", lambda *x: node.stage(row) or encoded(*x))
+    monkeypatch.setattr(drawing, "encoded", lambda *x, **y: node.stage(row) or encoded(*x, **y))
     assert "case has changed" in refusal(page.approve())
 
 
