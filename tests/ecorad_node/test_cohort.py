@@ -254,7 +254,7 @@ def test_a_draft_sorts_out_a_heap_of_files_and_a_nodes_folder(study, tmp_path):
 @pytest.mark.parametrize("workers", [1, 2])
 def test_a_job_that_kills_its_process_costs_only_itself(workers):
     jobs = {number: partial(abs, -number) for number in range(8)}
-    jobs |= {3: partial(os._exit, 1), 6: partial(int, "x")}
+    jobs |= {3: partial(signal.raise_signal, signal.SIGKILL), 6: partial(int, "x")}
     found = dict(run_here(jobs, workers))
     assert {x for x in found if isinstance(found[x], Crash)} == {3, 6}
     assert [found[x] for x in (0, 1, 2, 4, 5, 7)] == [0, 1, 2, 4, 5, 7]

@@ -20,12 +20,14 @@ ROOT = Path(__file__).resolve().parents[2]
 PARTS = ("dicom_io", "ecorad", "ecorad_node", "nomogram", "pathology", "tests", "docs")
 
 
-class Failures(list):
+class Failure:
     """A test that cannot even be set up proves nothing."""
+
+    test = None
 
     def pytest_runtest_logreport(self, report):
         if report.when == "call" and report.failed:
-            self.append(report.nodeid)
+            self.test = report.nodeid
 
 
 def a_test_fails(each, copy):
@@ -35,10 +37,10 @@ def a_test_fails(each, copy):
     for name in [name for name in sys.modules if name.partition(".")[0] == "tests"]:
         del sys.modules[name]
     sys.path.insert(0, str(copy))
-    failures, options = Failures(), ["-p", "no:terminal", "-o", "addopts=--import-mode=importlib"]
-    pytest.main(["-x", *options, *shlex.split(each.tests)], [failures])
-    print(f"{each.rule}: {failures[0] if failures else 'NO TEST FAILS'}", flush=True)
-    os._exit(not failures)
+    failure, options = Failure(), ["-p", "no:terminal", "-o", "addopts=--import-mode=importlib"]
+    pytest.main(["-x", *options, *shlex.split(each.tests)], [failure])
+    print(f"{each.rule}: {failure.test or 'NO TEST FAILS'}", flush=True)
+    os._exit(not failure.test)
 
 
 def main():

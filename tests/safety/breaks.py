@@ -80,7 +80,7 @@ BREAKS = [
     ),
     *_in(
         "dicom_io/tumour.py",
-        "dicom_io/test_ct.py dicom_io/test_outlines.py ecorad_node/test_rules_outline.py",
+        "dicom_io/test_ct.py -k another_phase",
         the_outlines_own_series=("if not found and not series_uids:", "if not found:"),
     ),
     *_in(
