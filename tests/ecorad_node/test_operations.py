@@ -41,6 +41,7 @@ def test_patients_with_one_id_and_two_issuers_never_mix(stepped, patient):
         assert (report.IssuerOfPatientID, numbers(report)["Age at surgery"]) == (case.issuer, age)
         assert report.StudyInstanceUID == dcmread(files[0]).StudyInstanceUID
     assert "3-year survival" not in numbers(stepped.reports("007")[0])
+    assert [case.patient_id for case in stepped.settle()] == ["7", "7", "007"]
 
 
 def test_a_namesake_from_another_issuer_takes_the_stage_from_both(stepped, patient):

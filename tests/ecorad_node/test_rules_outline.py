@@ -37,6 +37,7 @@ def trimmed(outline, target, **attributes):
         ([("Tumor bed", "ORGAN"), ("Reader A", "GTV")], 2),
         ([("PTV_tumour", "ORGAN"), ("GTV_T", "ORGAN"), ("GTV+5mm", "ORGAN")], 2),
         ([("Liver lesion", ""), ("Sigmoid cancer", "")], 2),
+        ([("Tumor", "ORGAN"), ("Reader A", "GTV")], 2),
         ([("Liver", "ORGAN")], None),
         ([("Colon", "ORGAN")], None),
         ([("Aorta", "")], None),
