@@ -170,3 +170,12 @@ def test_any_name_of_a_model_makes_a_valid_report(write, run_case, ct, outline):
     report = write(ct, outline, outcome=outcome).file
     validate(report.path)
     assert any(name in line for line in texts(report.header, "Provenance"))
+
+
+def test_each_model_is_contributing_equipment_with_its_checksum(write, run_case, ct, outline):
+    equipment = write(ct, outline).file.header.ContributingEquipmentSequence
+    source = run_case(ct, outline).result.provenance
+    assert {x.ManufacturerModelName: x.SoftwareVersions for x in equipment} == {
+        "EcoRad Node": source.software,
+        source.model: source.model_sha256,
+    }
