@@ -14,6 +14,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """The longest test goes first, or it would leave a core idle at the end."""
+    items.sort(key=lambda each: each.path.parent.name != "soak")
+
+
 @pytest.fixture(scope="session")
 def data():
     """The public test data."""
