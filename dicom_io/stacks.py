@@ -1,9 +1,10 @@
 """The evenly spaced slices around a line, seen as one straight block of voxels."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dicom_io.ct import Slice, Volume
 from dicom_io.errors import DicomError, IncompleteError
@@ -11,10 +12,6 @@ from dicom_io.geometry import SAME_PLANE_MM, Floats, Grid
 from dicom_io.outlines import MOST_VOXELS
 from dicom_io.shapes import Mask
 from dicom_io.tumour import EVEN_WITHIN, Tumour, tumour_of
-from dicom_io.volume_files import placed
-
-if TYPE_CHECKING:
-    from SimpleITK import Image
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,17 +45,19 @@ class Stack:
             raise DicomError(f"{volume.name}: over {MOST_VOXELS // 4} voxels lie around the line.")
         return cls(volume.name, volume.grid, slices, step_mm, (start > first, stop < last))
 
-    def image(self) -> "Image":
-        """In Hounsfield units. A tilted gantry's slices are set straight above the first."""
-        import SimpleITK as sitk  # slow to load
+    def block(self) -> tuple[NDArray[np.float32], Floats, Floats]:
+        """Hounsfield units, the first voxel's place, and the step along each axis in mm.
 
+        A tilted gantry's slices are set straight above the first.
+        """
         hu = np.empty((len(self.slices), *self.grid.size[::-1]), np.float32)
         for plane, each in zip(hu, self.slices, strict=True):
             plane[:] = each.read()
-        return placed(sitk.GetImageFromArray(hu), self.grid, self.slices[0].origin, self.step_mm)
+        across, down = self.grid.axes * self.grid.spacing_mm[:, None]
+        return hu, self.slices[0].origin, np.array([self.grid.normal * self.step_mm, down, across])
 
     def straightened(self, points_mm: Floats) -> Floats:
-        """Where points lie in `image`. Each moves as its nearest slice has."""
+        """Where points lie in `block`. Each moves as its nearest slice has."""
         origins, normal = np.array([each.origin for each in self.slices]), self.grid.normal
         nearest = np.abs((points_mm[:, None] - origins) @ normal).argmin(axis=1)
         return points_mm - origins[nearest] + origins[0] + np.outer(nearest * self.step_mm, normal)

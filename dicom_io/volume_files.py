@@ -47,7 +47,7 @@ def read_mask_file(path: Path, label: int | None = None) -> Raster:
     return Raster(grid, origins[marked], tuple(inside[marked]), step_mm)
 
 
-def placed(image: "Image", grid: Grid, origin: Floats, step_mm: float) -> "Image":
+def _placed(image: "Image", grid: Grid, origin: Floats, step_mm: float) -> "Image":
     image.SetOrigin(origin.tolist())
     image.SetSpacing([*grid.spacing_mm.tolist(), step_mm])
     image.SetDirection(np.vstack([grid.axes, grid.normal]).T.ravel().tolist())
@@ -70,7 +70,7 @@ def write_mask_file(path: Path, volume: Volume, tumour: Tumour, like: Path | Non
     voxels = np.zeros((len(slices), *tumour.mask.shape[1:]), np.uint8)
     first = slices.index(tumour.slices[0])
     voxels[first : first + len(tumour.mask)] = tumour.mask
-    mask = placed(sitk.GetImageFromArray(voxels), volume.grid, origins[0], step_mm)
+    mask = _placed(sitk.GetImageFromArray(voxels), volume.grid, origins[0], step_mm)
     if like:
         reader = sitk.ImageFileReader()
         reader.SetFileName(str(like))

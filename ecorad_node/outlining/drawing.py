@@ -23,10 +23,7 @@ def stack_for(volume: Volume, ends_mm: Floats) -> Stack:
 
 def draw(stack: Stack, ends_mm: Floats) -> Tumour:
     """A line that is no tumour's diameter raises `ecorad.FeatureError`."""
-    import SimpleITK as sitk  # slow to load
-
-    outline = drafting.draft(stack.image(), *stack.straightened(ends_mm).tolist())
-    return stack.tumour(sitk.GetArrayFromImage(outline).view(bool))
+    return stack.tumour(drafting.draft_array(*stack.block(), stack.straightened(ends_mm)))
 
 
 def draft_uid(stack: Stack, ends_mm: Floats) -> str:
