@@ -32,9 +32,7 @@ def measure_ct(
     measurement, left_out = None, list(chosen.protocol.left_out)
     if tumour := chosen.tumour:
         has_pixels = not any(map(is_stub, chosen.images))
-        method = (ecorad.DEFINITION, size, placements, chosen.segment.number)
-        key = [repr(method), *(x.digest for x in chosen.inputs)]
-        memo = Memo[CtMeasurement](cache, key, CtMeasurement)
+        memo = Memo[CtMeasurement](cache, _key(chosen, size, placements), CtMeasurement)
         try:
             if memo.is_known or has_pixels:
                 measurement = memo.get(partial(_measure, tumour, size, placements))
@@ -70,12 +68,16 @@ def measure_redrawn(
     chosen: ChosenTumour, cache: Path | None, placements: int | None
 ) -> list[dict[str, float]]:
     """The K values with the outline grown and shrunk by a pixel, as far as they can be had."""
-    method = (ecorad.DEFINITION, "grown and shrunk", placements, chosen.segment.number)
-    key = [repr(method), *(x.digest for x in chosen.inputs)]
+    key = _key(chosen, "grown and shrunk", placements)
     memo = Memo[list[dict[str, float]]](cache, key, list[dict[str, float]])
     if not chosen.tumour or (not memo.is_known and any(map(is_stub, chosen.images))):
         return []
     return memo.get(partial(_measure_redrawn, chosen.tumour, placements))
+
+
+def _key(chosen: ChosenTumour, *how: object) -> list[str]:
+    method = (ecorad.DEFINITION, *how, chosen.segment.number)
+    return [repr(method), *(x.digest for x in chosen.inputs)]
 
 
 def _measure_redrawn(tumour: Tumour, placements: int | None) -> list[dict[str, float]]:

@@ -13,7 +13,7 @@ from pydicom.datadict import dictionary_VR, tag_for_keyword
 from pydicom.multival import MultiValue
 
 from dicom_io.errors import reading
-from dicom_io.instances import Instance
+from dicom_io.instances import Instance, Role
 from ecorad_node.settings.peers import Output, Section
 
 MOST_COMPARED = 1024  # characters of a value
@@ -107,7 +107,8 @@ def first_rule(rules: Sequence[Rule], instance: Instance, sender: str) -> Rule |
 
 
 def marks_tumour(rules: Sequence[Rule], instance: Instance, sender: str = "") -> bool:
-    rule = first_rule(rules, instance, sender)
+    """No image or outline can be a measurement, so the rules are not tried on those."""
+    rule = first_rule(rules, instance, sender) if instance.role is Role.OTHER else None
     return bool(rule and rule.marks_tumour)
 
 
