@@ -1,93 +1,107 @@
-"""Shares the foreground out among the nuclei.
+"""Finds the centres of nuclei, and shares the foreground out among them.
 
-Every step looks a bounded distance and breaks ties by direction, so that a nucleus gets the
-same pixels wherever a tile happens to start.
+Ties are broken by direction, so that a nucleus gets the same pixels wherever a tile happens to
+start.
 """
 
-from dataclasses import dataclass
-from functools import cache
+import math
 
-import cv2
 import numpy as np
+from numba import njit
 from numpy.typing import NDArray
 
 Ids = NDArray[np.int32]
 Plane = NDArray[np.float32]
+Places = NDArray[np.intp]
 
+APART_SQUARED_PX = 10  # a peak is the highest point within this
 VOTE_REACH_PX = 7
+SIDES = ((0, -1), (0, 1), (-1, 0), (1, 0))
 
 
-@cache
-def _steps_inward(radius_px: int) -> NDArray[np.int64]:
-    steps = np.indices((2 * radius_px + 1,) * 2).reshape(2, -1).T - radius_px
-    squares = (steps**2).sum(axis=1)
-    order = np.argsort(-squares, kind="stable")
-    return steps[order[squares[order] <= radius_px**2]]
+@njit(cache=True, inline="always")
+def _vote(offset_px: Plane, y: int, x: int) -> tuple[int, int]:
+    """Where a pixel says that its centre is."""
+    _, height, width = offset_px.shape
+    row, column = y + int(np.rint(offset_px[1, y, x])), x + int(np.rint(offset_px[0, y, x]))
+    return min(max(row, 0), height - 1), min(max(column, 0), width - 1)
 
 
-def nearest(
-    shape: tuple[int, ...], y: NDArray[np.intp], x: NDArray[np.intp], radius_px: int
-) -> Ids:
+@njit(cache=True, nogil=True)
+def tally(foreground: Plane, offset_px: Plane, least_logit: float) -> Plane:
+    """Sum the foreground's votes. Each weighs as much as its chance of lying in a nucleus."""
+    totals = np.zeros(foreground.shape, np.float32)
+    for y in range(foreground.shape[0]):
+        for x in range(foreground.shape[1]):
+            if foreground[y, x] > least_logit:
+                totals[_vote(offset_px, y, x)] += 1 / (1 + math.exp(-foreground[y, x]))
+    return totals
+
+
+@njit(cache=True, nogil=True)
+def peaks(evidence: Plane, least: float) -> tuple[Places, Places]:
+    """Return the rows and columns of the highest points. Of equal ones, the first counts."""
+    height, width = evidence.shape
+    found = []
+    for y in range(height):
+        row = evidence[y]
+        for x in range(width):
+            if row[x] > least and row[max(x - 1, 0)] <= row[x] >= row[min(x + 1, width - 1)]:  # noqa: SIM102
+                if _is_highest(evidence, y, x):
+                    found.append(y * width + x)
+    places = np.array(found)
+    return places // width, places % width
+
+
+@njit(cache=True, inline="always")
+def _is_highest(evidence: Plane, y: int, x: int) -> bool:
+    own, reach = evidence[y, x], int(APART_SQUARED_PX**0.5)
+    for row in range(max(0, y - reach), min(evidence.shape[0], y + reach + 1)):
+        for column in range(max(0, x - reach), min(evidence.shape[1], x + reach + 1)):
+            other, earlier = evidence[row, column], row < y or (row == y and column < x)
+            near = (row - y) ** 2 + (column - x) ** 2 <= APART_SQUARED_PX
+            if near and (other > own or (other == own and earlier)):
+                return False
+    return True
+
+
+@njit(cache=True)
+def nearest(shape: tuple[int, int], y: Places, x: Places, radius_px: int) -> Ids:
     """For each pixel, one more than the index of the nearest point; 0 if none is in reach."""
-    height, width = (length + 2 * radius_px for length in shape)
-    ids = np.zeros(height * width, np.int32)
-    places = (y + radius_px) * width + x + radius_px
-    numbers = np.arange(1, len(y) + 1, dtype=np.int32)
-    for step in _steps_inward(radius_px) @ (width, 1):
-        ids[places + step] = numbers
-    return ids.reshape(height, width)[radius_px:-radius_px, radius_px:-radius_px]
+    ids = np.zeros(shape, np.int32)
+    least = np.full(shape, radius_px**2 + 1, np.uint8)
+    for i in range(len(y)):
+        for row in range(max(0, y[i] - radius_px), min(shape[0], y[i] + radius_px + 1)):
+            for column in range(max(0, x[i] - radius_px), min(shape[1], x[i] + radius_px + 1)):
+                squared = (row - y[i]) ** 2 + (column - x[i]) ** 2
+                if squared < least[row, column]:
+                    least[row, column], ids[row, column] = squared, i + 1
+    return ids
 
 
-@dataclass(frozen=True)
-class Votes:
-    """Where each pixel of the foreground says that its centre is. Places are flat indices."""
+@njit(cache=True, nogil=True)
+def grow(foreground: Plane, offset_px: Plane, least_logit: float, y: Places, x: Places) -> Ids:
+    """Grow a nucleus from each peak, in one piece, over the pixels whose votes fall nearest to it.
 
-    shape: tuple[int, ...]
-    voters: NDArray[np.intp]
-    targets: NDArray[np.intp]
-    weights: Plane
-
-    @classmethod
-    def cast(cls, foreground: Plane, offset_px: Plane, least_logit: float) -> "Votes":
-        """A pixel's vote weighs as much as its chance of lying in a nucleus."""
-        height, width = foreground.shape
-        inside = foreground > least_logit
-        voters = np.flatnonzero(inside)
-        y, x = np.divmod(voters, width)
-        across, down = (np.rint(each[inside]).astype(np.intp) for each in offset_px)
-        targets = (y + down).clip(0, height - 1) * width + (x + across).clip(0, width - 1)
-        return cls(foreground.shape, voters, targets, 1 / (1 + np.exp(-foreground[inside])))
-
-    def tally(self) -> Plane:
-        totals = np.zeros(self.shape, np.float32)
-        np.add.at(totals.reshape(-1), self.targets, self.weights)
-        return totals
-
-    def owners(self, y: NDArray[np.intp], x: NDArray[np.intp]) -> Ids:
-        """Give each voter to the point nearest to its vote, if one is in reach."""
-        ids = np.zeros(self.shape, np.int32)
-        ids.reshape(-1)[self.voters] = nearest(self.shape, y, x, VOTE_REACH_PX).ravel()[
-            self.targets
-        ]
-        return ids
-
-
-def in_one_piece(ids: Ids, y: NDArray[np.intp], x: NDArray[np.intp]) -> Ids:
-    """Give each nucleus the pixels around its point, and drop those that are cut off from it."""
-    core = nearest(ids.shape, y, x, 1)
-    ids = ids.copy()
-    np.copyto(ids, core, where=core > 0)
-    # Parting the nuclei that touch lets one pass of labelling find all their pieces.
-    inner = ids > 0
-    inner[:-1] &= (ids[:-1] == ids[1:]) | (ids[1:] == 0)
-    inner[:, :-1] &= (ids[:, :-1] == ids[:, 1:]) | (ids[:, 1:] == 0)
-    count, pieces = cv2.connectedComponents(inner.view(np.uint8), connectivity=4)
-    pieces = np.asarray(pieces, np.int32)
-    rooted = np.zeros(count, bool)
-    rooted[pieces[y, x]] = True
-    rooted[0] = False
-    kept = rooted.take(pieces)
-    kept[y, x] = True
-    kept[1:] |= kept[:-1] & (ids[1:] == ids[:-1])
-    kept[:, 1:] |= kept[:, :-1] & (ids[:, 1:] == ids[:, :-1])
-    return np.asarray(ids * kept, np.int32)
+    A peak and the four pixels beside it are its own in any case.
+    """
+    height, width = foreground.shape
+    chosen = nearest((height, width), y, x, VOTE_REACH_PX)
+    ids = np.zeros((height, width), np.int32)
+    waiting = np.empty((height * width, 2), np.int32)
+    for i in range(len(y)):
+        ids[y[i], x[i]] = i + 1
+    for i in range(len(y)):
+        waiting[0, 0], waiting[0, 1] = y[i], x[i]
+        done, count = 0, 1
+        while done < count:
+            for down, across in SIDES:
+                row, column = waiting[done, 0] + down, waiting[done, 1] + across
+                if not (0 <= row < height and 0 <= column < width) or ids[row, column]:
+                    continue
+                inside = foreground[row, column] > least_logit
+                if not done or (inside and chosen[_vote(offset_px, row, column)] == i + 1):
+                    ids[row, column], waiting[count, 0], waiting[count, 1] = i + 1, row, column
+                    count += 1
+            done += 1
+    return ids

@@ -11,15 +11,16 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
-from pathology.instances import Ids, Plane, Votes, in_one_piece
 from pathology.slide import Rgb
+from pathology.stains import Plane
 
 NETWORK = Path(__file__).parent / "models" / "nuclei.onnx"
 SPACING_UM = 0.5
 STRIDE_PX = 16
 # How much picture the network needs around the part whose nuclei are kept.
-CONTEXT_PX = 32
-PEAK_WINDOW = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (7, 7))
+CONTEXT_PX = 16
+BLUR_SIDE_PX = 11
+OUTPUT_STEP, OUTPUT_ZERO = 0.125, 128  # how the bytes that the network gives become values
 GPU_PROVIDERS = ("CUDAExecutionProvider", "MIGraphXExecutionProvider", "ROCMExecutionProvider")
 
 
@@ -80,31 +81,30 @@ class Maps:
 
     def nuclei(self, reading: Reading = Reading()) -> Nuclei:
         """Read a nucleus at each peak of the evidence."""
-        return self._labelled(*self._peaks(self._votes(reading), reading), reading)
+        return self._labelled(*self._peaks(reading), reading)
 
-    def segment(self, reading: Reading = Reading()) -> tuple[Nuclei, Ids]:
+    def segment(self, reading: Reading = Reading()) -> tuple[Nuclei, NDArray[np.int32]]:
         """Return the nuclei and a picture of ids, in which nucleus i has the value i + 1.
 
         Each nucleus is one piece of at least one pixel.
         """
-        votes = self._votes(reading)
-        y, x = self._peaks(votes, reading)
-        return self._labelled(y, x, reading), in_one_piece(votes.owners(y, x), y, x)
+        from pathology.instances import grow
 
-    def _votes(self, reading: Reading) -> Votes:
-        return Votes.cast(self.foreground, self.offset_px, reading.foreground_logit)
+        y, x = self._peaks(reading)
+        ids = grow(self.foreground, self.offset_px, reading.foreground_logit, y, x)
+        return self._labelled(y, x, reading), ids
 
-    def _peaks(self, votes: Votes, reading: Reading) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    def _peaks(self, reading: Reading) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        from pathology.instances import peaks, tally  # Numba is slow to load
+
         # The centre map is surest of small round nuclei, and the votes of long or large ones.
-        heat, tally = (
-            cv2.GaussianBlur(each, (0, 0), reading.blur_px)
-            for each in (0.5 + 0.5 * np.tanh(0.5 * self.centre), votes.tally())
-        )
-        evidence = 0.5 * heat + reading.vote_weight * np.sqrt(tally)
-        peaks = (evidence == cv2.dilate(evidence, PEAK_WINDOW)) & (
-            evidence > reading.least_evidence
-        )
-        return np.divmod(np.flatnonzero(peaks), peaks.shape[1])
+        heat = 0.5 * self.centre
+        votes = tally(self.foreground, self.offset_px, reading.foreground_logit)
+        for plane in (np.tanh(heat, out=heat), votes):
+            cv2.GaussianBlur(plane, (BLUR_SIDE_PX, BLUR_SIDE_PX), reading.blur_px, plane)
+        # The centre's probability is (1 + tanh) / 2, and it counts by half.
+        cv2.addWeighted(heat, 0.25, np.sqrt(votes, out=votes), reading.vote_weight, 0.25, heat)
+        return peaks(heat, reading.least_evidence)
 
     def _labelled(self, y: NDArray[np.intp], x: NDArray[np.intp], reading: Reading) -> Nuclei:
         logits = self.label[:, y // 2, x // 2]
@@ -125,15 +125,6 @@ def providers() -> list[str]:
     return [*(each for each in GPU_PROVIDERS if each in available), "CPUExecutionProvider"]
 
 
-def _unfolded(folded: Plane) -> Plane:
-    """Spread each four channels over 2 × 2 pixels, which ONNX Runtime is slow to do."""
-    channels, height, width = folded.shape
-    planes = np.empty((channels // 4, height, 2, width, 2), np.float32)
-    for index, (left, right) in enumerate(folded.reshape(-1, 2, height, width)):
-        cv2.merge([left, right], planes[index // 2, :, index % 2])
-    return planes.reshape(-1, 2 * height, 2 * width)
-
-
 class Network:
     """Runs on the calling thread alone, so that callers can give each core a tile."""
 
@@ -141,16 +132,22 @@ class Network:
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
+        options.enable_mem_pattern = False  # it would hold a second copy of the working memory
         self._session = onnxruntime.InferenceSession(path, options, providers())
 
     def __call__(self, rgb: Rgb) -> Maps:
         """Map a picture that has `SPACING_UM` to the pixel."""
+        from pathology.folding import folded_darkness, unfolded
+
         height, width = rgb.shape[:2]
-        padding = ((0, -height % STRIDE_PX), (0, -width % STRIDE_PX), (0, 0))
-        planes = np.pad(255 - rgb, padding).transpose(2, 0, 1)[None]
-        darkness = np.divide(planes, 255, dtype="f4", order="C")
-        shape, label = (
-            _unfolded(each[0]) for each in self._session.run(None, {"darkness": darkness})
-        )
+        below, beside = -height % STRIDE_PX, -width % STRIDE_PX
+        padded = cv2.copyMakeBorder(rgb, 0, below, 0, beside, cv2.BORDER_CONSTANT, value=[255] * 3)
+        outputs = self._session.run(None, {"darkness": folded_darkness(np.asarray(padded))})
+        shape, label = (unfolded(each[0], OUTPUT_STEP, OUTPUT_ZERO) for each in outputs)
         shape = shape[:, :height, :width]
         return Maps(shape[0], shape[1], shape[2:], label)
+
+
+def load_kernels() -> None:
+    """Compile the kernels, or load them from the cache, ahead of the first slide."""
+    Network()(np.zeros((STRIDE_PX, STRIDE_PX, 3), np.uint8)).segment()

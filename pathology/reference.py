@@ -22,7 +22,7 @@ from pathology.tissue import tissue_checksum
 BUNDLED = Path(__file__).parent / "models" / "reference.json"
 FORMAT = 1
 # Raise this with any change to the code that changes a feature's value.
-VERSION = 2
+VERSION = 3
 LEAST_PATIENTS = 20
 MOST_BYTES = 2**24
 DENSITIES = [density_name(stain, region) for stain in (Stain.CD3, Stain.CD8) for region in REGIONS]

@@ -6,4 +6,4 @@ resources: [data.yaml, node.yaml, worker.yaml]
 configMapGenerator:
   - { name: ecorad-settings, files: [node.toml] }
 images:
-  - { name: ecorad-node, newName: registry.example.org/ecorad-node, newTag: 0.4.0 }
+  - { name: ecorad-node, newName: registry.example.org/ecorad-node, newTag: 0.5.0 }

@@ -5,7 +5,8 @@ from PIL import Image
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from pathology.instances import in_one_piece, nearest
+from pathology.folding import folded_darkness, unfolded
+from pathology.instances import grow, nearest, peaks
 from pathology.nuclei import CONTEXT_PX, SPACING_UM, Kind, Maps, Network, providers
 
 
@@ -51,9 +52,24 @@ def test_each_pixel_goes_to_the_nearest_point_in_reach():
 
 
 def test_a_piece_that_is_cut_off_from_its_nucleus_is_dropped():
-    ids = np.array([[1, 1, 1, 2, 2, 2, 2, 1, 1, 0, 2]] * 3, np.int32)
-    kept = in_one_piece(ids, np.array([1, 1]), np.array([1, 4]))
+    ids = np.array([[1, 1, 1, 2, 2, 2, 2, 1, 1, 0, 2]] * 3)
+    offset = np.array([np.where(ids == 1, 1, 4) - np.arange(11), 0 * ids], np.float32)
+    kept = grow(np.float32(ids > 0), offset, 0.5, np.array([1, 1]), np.array([1, 4]))
     assert kept.tolist() == [[1, 1, 1, 2, 2, 2, 2, 0, 0, 0, 0]] * 3
+
+
+def test_a_flat_top_is_one_peak_and_a_low_one_is_none():
+    evidence = np.zeros((9, 20), np.float32)
+    evidence[2:4, 2:4], evidence[3, 6], evidence[8, 19], evidence[0, 12] = 0.8, 0.7, 0.6, 0.4
+    assert np.transpose(peaks(evidence, 0.5)).tolist() == [[2, 2], [8, 19]]
+
+
+def test_folding_and_unfolding_keep_each_pixel_in_its_place():
+    rgb = np.random.default_rng(0).integers(256, size=(4, 6, 3), dtype=np.uint8)
+    folded = folded_darkness(rgb)[0]
+    assert folded[1, 2].tolist() == (255 - rgb[2:, 4:]).ravel().tolist()
+    by_colour = folded.reshape(2, 3, 4, 3).swapaxes(2, 3).reshape(2, 3, 12)
+    assert (unfolded(by_colour, -1.0, 255) == rgb.transpose(2, 0, 1)).all()
 
 
 def test_every_nucleus_has_one_piece_around_its_centre(network, tumour):
