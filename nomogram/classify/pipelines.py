@@ -9,8 +9,8 @@ import numpy as np
 from joblib import Parallel, delayed
 from numpy.typing import NDArray
 from scipy.stats import rankdata
+from sklearn import config_context
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
-from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_selection import r_regression
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import StratifiedKFold
@@ -19,11 +19,11 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from nomogram.bootstrap import Progress, Rows
+from nomogram.classify import forest
 from nomogram.likelihood import Flags, Floats
 from nomogram.stats.internal import summary
 
 FOLDS = 3
-TREES = 50
 ROUNDS = 200
 EVEN = (0.5, 0.5)  # so that the rarer class is predicted too
 
@@ -53,14 +53,33 @@ def by_rank_sum(x: Floats, label: Flags, count: int, seed: int) -> Rows:
 
 
 def by_forest(x: Floats, label: Flags, count: int, seed: int) -> Rows:
-    forest = _forest(seed).fit(x, label)
-    return np.argsort(-forest.feature_importances_, kind="stable")[:count]
+    return np.argsort(-forest.importances(x, label, seed), kind="stable")[:count]
 
 
-def _forest(seed: int) -> RandomForestClassifier:
-    return RandomForestClassifier(
-        TREES, min_samples_leaf=3, class_weight="balanced", random_state=seed
-    )
+def _lda(x: Floats, label: Flags, new: Floats, seed: int) -> Floats:
+    fitted = LinearDiscriminantAnalysis(priors=EVEN).fit(_spread(x, label, seed), label)
+    return np.asarray(fitted.decision_function(new))
+
+
+def _qda(x: Floats, label: Flags, new: Floats, seed: int) -> Floats:
+    """Counts such as K can be constant within a class, which shrinkage makes good."""
+    qda = QuadraticDiscriminantAnalysis(solver="eigen", shrinkage=0.05, priors=EVEN)
+    return np.asarray(qda.fit(_spread(x, label, seed), label).decision_function(new))
+
+
+def _spread(x: Floats, label: Flags, seed: int) -> Floats:
+    """A discriminant cannot be fitted to a class whose patients are all alike."""
+    if all(np.ptp(x[label == y], axis=0).any() for y in (0, 1)):
+        return x
+    return x + np.random.default_rng(seed).normal(0, 0.05, x.shape)
+
+
+def _svm(x: Floats, label: Flags, new: Floats, seed: int) -> Floats:
+    return np.asarray(SVC(class_weight="balanced").fit(x, label).decision_function(new))
+
+
+def _forest(x: Floats, label: Flags, new: Floats, seed: int) -> Floats:
+    return forest.chance_of_yes(x, label, new, seed) - 0.5
 
 
 SELECTORS: dict[str, Callable[[Floats, Flags, int, int], Rows]] = {
@@ -68,13 +87,7 @@ SELECTORS: dict[str, Callable[[Floats, Flags, int, int], Rows]] = {
     "rank-sum test": by_rank_sum,
     "random forest": by_forest,
 }
-CLASSIFIERS = {
-    "LDA": lambda _: LinearDiscriminantAnalysis(priors=EVEN),
-    # Counts such as K can be constant within a class, which shrinkage makes good.
-    "QDA": lambda _: QuadraticDiscriminantAnalysis(solver="eigen", shrinkage=0.05, priors=EVEN),
-    "SVM": lambda _: SVC(class_weight="balanced"),
-    "random forest": _forest,
-}
+CLASSIFIERS = {"LDA": _lda, "QDA": _qda, "SVM": _svm, "random forest": _forest}
 PAIRS = tuple(product(SELECTORS, CLASSIFIERS))
 
 
@@ -89,6 +102,7 @@ class Comparison:
     selected: Floats
 
 
+@config_context(skip_parameter_validation=True)
 def _repeat(x: Floats, label: Flags, count: int, seed: int) -> tuple[Floats, Floats]:
     scores, selected = np.zeros((len(PAIRS), len(x))), np.zeros((len(SELECTORS), x.shape[1]))
     for training, held in StratifiedKFold(FOLDS, shuffle=True, random_state=seed).split(x, label):
@@ -98,21 +112,11 @@ def _repeat(x: Floats, label: Flags, count: int, seed: int) -> tuple[Floats, Flo
         for i, (selector, select) in enumerate(SELECTORS.items()):
             chosen = select(seen, label[training], count, seed)
             selected[i, chosen] += 1 / FOLDS
-            for classifier in CLASSIFIERS:
-                scores[PAIRS.index((selector, classifier)), held] = _classify(
-                    classifier, seen[:, chosen], label[training], new[:, chosen], seed
-                )
+            for classifier, classify in CLASSIFIERS.items():
+                with warnings.catch_warnings(action="ignore"):  # of collinear columns, in each fold
+                    found = classify(seen[:, chosen], label[training], new[:, chosen], seed)
+                scores[PAIRS.index((selector, classifier)), held] = found
     return scores, selected
-
-
-def _classify(name: str, x: Floats, label: Flags, new: Floats, seed: int) -> Floats:
-    if name in ("LDA", "QDA") and not all(np.ptp(x[label == y], axis=0).any() for y in (0, 1)):
-        x = x + np.random.default_rng(seed).normal(0, 0.05, x.shape)  # they need some spread
-    with warnings.catch_warnings(action="ignore"):  # of collinear columns, fold after fold
-        fitted = CLASSIFIERS[name](seed).fit(x, label)
-    if hasattr(fitted, "decision_function"):
-        return np.asarray(fitted.decision_function(new))
-    return np.asarray(fitted.predict_proba(new)[:, 1] - 0.5)
 
 
 def compare(

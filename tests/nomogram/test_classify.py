@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
 from scipy.stats import mannwhitneyu
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import roc_auc_score
 
 from nomogram import TableError
+from nomogram.classify import forest
 from nomogram.classify.consensus import consensus
 from nomogram.classify.pipelines import aucs, by_mrmr, by_rank_sum, compare, judge_winner
 from nomogram.classify.table import read_labelled
@@ -38,6 +40,15 @@ def test_aucs_and_rank_sums_are_the_libraries():
     assert aucs(x.T, LABEL) == pytest.approx([roc_auc_score(LABEL, each) for each in x.T])
     p = mannwhitneyu(x[LABEL], x[~LABEL], use_continuity=False).pvalue
     assert by_rank_sum(x, LABEL, 8, 0).tolist() == np.argsort(p).tolist()
+
+
+def test_the_forest_is_scikit_learns():
+    x, new = (noise(9) + LABEL[:, None] * np.linspace(0, 1, 9)).round(), noise(9, 1)
+    theirs = RandomForestClassifier(
+        50, min_samples_leaf=3, class_weight="balanced", random_state=7
+    ).fit(x, LABEL)
+    assert forest.importances(x, LABEL, 7) / 50 == pytest.approx(theirs.feature_importances_)
+    assert forest.chance_of_yes(x, LABEL, new, 7) == pytest.approx(theirs.predict_proba(new)[:, 1])
 
 
 def test_mrmr_passes_over_a_copy_of_what_it_has():
