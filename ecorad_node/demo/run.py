@@ -5,7 +5,6 @@ import socket
 import subprocess
 import sys
 import tempfile
-import textwrap
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -14,12 +13,12 @@ from queue import Empty, Queue
 
 from pydicom import Dataset, dcmread
 
-from dicom_io.attributes import items, meanings
 from dicom_io.instances import Instance
 from dicom_io.network.listener import listen
 from dicom_io.network.peers import Caller, Peer
 from dicom_io.network.sender import send
 from ecorad_node.demo.ct import draw_ct
+from ecorad_node.demo.listing import listing
 from ecorad_node.demo.patient import CLINICAL_TABLE
 from ecorad_node.demo.slide import draw_slide
 from ecorad_node.printout.stored import report_pdf
@@ -78,7 +77,7 @@ def run_demo(out: Path, say: Callable[[str], None]) -> None:
         (folder / "printout.pdf").write_bytes(report_pdf(stored, report.SOPInstanceUID))
     say("")
     say(f"{report.SeriesDescription} for {report.PatientName} ({report.PatientID})")
-    for line in _lines(report, 0):
+    for line in listing(report):
         say(line)
     say("")
     say(f"The report:      {path}")
@@ -126,29 +125,3 @@ def _node(data: tuple[str, str], archive: Peer, log: Path) -> Iterator[Peer]:
         process = subprocess.Popen(command, stdout=output, stderr=output)
     with listening(process, port, RuntimeError(f"The node did not start. See {log}.")):
         yield Peer("ECORAD", HOST, port)
-
-
-def _lines(parent: Dataset, depth: int) -> Iterator[str]:
-    """A report's words and numbers, as a viewer would list them, less the 45 K values."""
-    for item in items(parent, "ContentSequence"):
-        (name,) = meanings(item, "ConceptNameCodeSequence")
-        indent = "  " * depth
-        if name == "Tracking Identifier":
-            yield ""
-            yield item.TextValue.rpartition(":")[2]
-        elif item.ValueType == "CONTAINER":
-            yield from [""] * (name == "Qualitative Evaluations")
-            yield from _lines(item, int(name == "Measurement Group"))
-        elif item.RelationshipType == "CONTAINS" and _value(item) and not name.startswith("k_"):
-            line = f"{indent}{name}: {_value(item)}"
-            yield from textwrap.wrap(line, 100, subsequent_indent=f"{indent}  ")
-
-
-def _value(item: Dataset) -> str:
-    if item.ValueType != "NUM":
-        return item.get("TextValue") or "".join(meanings(item, "ConceptCodeSequence"))
-    measured = item.MeasuredValueSequence[0]
-    (unit,) = meanings(measured, "MeasurementUnitsCodeSequence")
-    value = f"{float(measured.NumericValue):g} {unit}".removesuffix(" no units")
-    limits = [_value(x) for x in items(item, "ContentSequence")[:2] if x.ValueType == "NUM"]
-    return f"{value} (95% CI {' to '.join(limits)})" if limits else value
