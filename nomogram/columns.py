@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from nomogram.cells import category
 from nomogram.errors import TableError
 from nomogram.rows import Row, column_key
-from nomogram.terms import feature_name, group_of
+from nomogram.terms import CLINICAL_TERMS, feature_name, group_of
 
 Floats = NDArray[np.float64]
 
@@ -36,6 +36,15 @@ def has_column(rows: Sequence[Row], column: str) -> bool:
 
 def numbers(rows: Sequence[Row], column: str) -> Floats:
     return np.array([row.number(column) for row in rows], float)
+
+
+def covariate_columns(rows: Sequence[Row], asked: Sequence[str]) -> list[str]:
+    """The sex, and each column asked for, once. T, N and age are always adjusted for."""
+    sex = [column for column in SEX_COLUMNS if has_column(rows, column)]
+    found = {column_key(column): column for column in CLINICAL_TERMS}
+    for column in (*sex[:1], *asked):
+        found.setdefault(column_key(column), column)
+    return [column for column in found.values() if column not in CLINICAL_TERMS]
 
 
 def covariate(rows: Sequence[Row], column: str) -> dict[str, Floats]:

@@ -58,7 +58,7 @@ def train(
     from nomogram.sizes import read_sizes
 
     if penalty is not None and not 1e-6 <= penalty <= 1e6:
-        raise NodeError(f"--lambda must be from 0.000001 up, and it is {penalty:g}.")
+        raise NodeError(f"--lambda must be from 0.000001 to 1,000,000, and it is {penalty:g}.")
     if name is not None and not (name.strip() and name.isprintable() and len(name) <= 64):
         raise NodeError("--name must be one line of at most 64 characters.")
     _check_folder(out)

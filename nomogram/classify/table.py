@@ -9,7 +9,7 @@ import numpy as np
 
 from nomogram import cells, staging
 from nomogram.cohort import refuse_repeats
-from nomogram.columns import SEX_COLUMNS, covariate, feature_names, has_column
+from nomogram.columns import covariate, covariate_columns, feature_names, has_column
 from nomogram.errors import TableError
 from nomogram.likelihood import Flags, Floats
 from nomogram.plan import usable_features
@@ -121,9 +121,7 @@ def _clinical(rows: Sequence[Row], label: str, covariates: Sequence[str]) -> dic
         "age": cells.years,
     }
     found: dict[str, Floats] = {}
-    for column in dict.fromkeys(
-        [*parsers, *[x for x in SEX_COLUMNS if has_column(rows, x)][:1], *covariates]
-    ):
+    for column in (*parsers, *covariate_columns(rows, covariates)):
         if column_key(column) == column_key(label) or not has_column(rows, column):
             continue
         if column in parsers:

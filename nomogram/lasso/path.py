@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from nomogram.cox import column_scale
 from nomogram.errors import ModelError
-from nomogram.lasso.solver import State, breslow, refresh, solve
+from nomogram.lasso.solver import State, breslow_each, refresh, solve
 from nomogram.likelihood import Flags, Floats
 
 GRID_POINTS = 100
@@ -54,12 +54,7 @@ class _Problems:
 
         count = len(members)
         eta, residuals, none = np.zeros((count, len(x))), np.empty((count, len(x))), (count, 0)
-        likelihood = np.array(
-            [
-                breslow(eta[0], member, self.last, self.died, out)
-                for member, out in zip(self.members, residuals, strict=True)
-            ]
-        )
+        likelihood = breslow_each(eta, self.members, self.last, self.died, residuals)
         self.state = State(
             np.zeros(none), eta, residuals, likelihood, np.zeros(none), np.zeros((*none, 0))
         )
@@ -164,19 +159,19 @@ def cross_validate(
     if len(labels) < 2:
         raise ModelError("Cross-validation needs deaths in at least two folds.")
     problems = _Problems(x, months, died, folds != labels[:, None])
-    everyone, scratch = np.ones(len(x), bool), np.empty(len(x))
-    scores, totals = [], []
+    everyone, scratch = np.ones_like(problems.members), np.empty(problems.members.shape)
+    scores, totals, best = [], [], 0
     for penalty in penalties:
         if not problems.move_to(penalty, FOLD_TOLERANCE):
             break
         state = problems.state
-        whole = [breslow(eta, everyone, problems.last, problems.died, scratch) for eta in state.eta]
-        score = -2 * (np.array(whole) - state.likelihood)
+        whole = breslow_each(state.eta, everyone, problems.last, problems.died, scratch)
+        score = -2 * (whole - state.likelihood)
         if not np.isfinite(total := score.sum()):
             break
         scores.append(score)
         totals.append(total)
-        best = int(np.argmin(totals))
+        best = len(totals) - 1 if total < totals[best] else best
         if stop_early and len(totals) - best > PATIENCE and total > totals[best] + CLEARLY_WORSE:
             break
     if not scores:

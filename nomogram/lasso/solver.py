@@ -79,6 +79,17 @@ def breslow(eta: Floats, member: Flags, last: Flags, died: Flags, residuals: Flo
 
 
 @njit(cache=True, nogil=True)
+def breslow_each(
+    eta: Floats, members: Flags, last: Flags, died: Flags, residuals: Floats
+) -> Floats:
+    """`breslow` for every problem. Threads lose more by many short calls than by the work."""
+    likelihoods = np.empty(len(eta))
+    for f in range(len(eta)):
+        likelihoods[f] = breslow(eta[f], members[f], last, died, residuals[f])
+    return likelihoods
+
+
+@njit(cache=True, nogil=True)
 def refresh(xt: Floats, months: Floats, died: Flags, member: Flags, eta: Floats) -> Floats:
     """The exact information matrix of one problem."""
     rows = np.flatnonzero(member)

@@ -12,7 +12,7 @@ from nomogram.report.document import Block, Cell, Number, Table
 from nomogram.report.scored import HORIZON, Scored
 from nomogram.stats.cutoffs import roc_cutoff
 from nomogram.stats.discrimination import auc, concordance
-from nomogram.stats.internal import Bootstrapped, Measure, bootstrapped, summary
+from nomogram.stats.internal import Bootstrap, summary
 from nomogram.terms import LABELS, describe
 
 Rounds = list[dict[str, Floats]]  # each term's values, by the model and then by each round
@@ -22,24 +22,21 @@ def _each_round(training: Training) -> Rounds:
     return [training.cohort.values(training.model, x) for x in range(len(training.draws) + 1)]
 
 
-def _predictors(by_round: Rounds, submodel: Submodel) -> Iterator[Floats]:
-    return (submodel.linear_predictor(values, number) for number, values in enumerate(by_round))
+def _predictors(by_round: Rounds, submodel: Submodel) -> list[Floats]:
+    return [submodel.linear_predictor(values, number) for number, values in enumerate(by_round)]
 
 
-def _judged(training: Training, measure: Measure, scores: Iterator[Floats]) -> Bootstrapped:
-    cohort = training.cohort
-    return bootstrapped(measure, scores, training.draws, cohort.months, cohort.died)
+def _bootstrap(training: Training) -> Bootstrap:
+    return Bootstrap(training.draws, training.cohort.months, training.cohort.died)
 
 
 def out_of_bag_gain(training: Training, scored: Scored) -> tuple[float, float, Number]:
     """The reference's C, the full model's C and the gain, on patients that a round did not draw."""
     by_round = _each_round(training)
     old, new = (
-        _judged(
-            training,
-            concordance,
-            (np.where(scored.who, x, np.nan) for x in _predictors(by_round, each)),
-        ).out_of_bag
+        _bootstrap(training).out_of_bag(
+            concordance, [np.where(scored.who, x, np.nan) for x in _predictors(by_round, each)]
+        )
         for each in (scored.reference, scored.full)
     )
     return summary(old)[0], summary(new)[0], Number(*summary(new - old))
@@ -57,25 +54,15 @@ def _dichotomised(training: Training, by_round: Rounds, term: str) -> Iterator[F
 
 def optimism(training: Training, scored: Scored) -> Iterator[Block]:
     by_round = _each_round(training)
-    scores = {describe(x.name): list(_predictors(by_round, x)) for x, _ in scored.submodels()}
+    scores = {describe(x.name): _predictors(by_round, x) for x, _ in scored.submodels()}
     for term in training.model.signatures:
         scores[f"{LABELS[term]} alone"] = [values[term] for values in by_round]
         scores[f"{LABELS[term]}, high against low"] = list(_dichotomised(training, by_round, term))
+    bootstrap, three_year_auc = _bootstrap(training), partial(auc, horizon=HORIZON)
     rows: list[Sequence[Cell]] = []
     for name, rounds in scores.items():
-        c, area = (
-            _judged(training, x, iter(rounds)) for x in (concordance, partial(auc, horizon=HORIZON))
-        )
-        rows.append(
-            [
-                name,
-                c.apparent,
-                c.corrected,
-                Number(*summary(c.out_of_bag)),
-                area.apparent,
-                area.corrected,
-            ]
-        )
+        c, area = (bootstrap.corrected(x, rounds) for x in (concordance, three_year_auc))
+        rows.append([name, *c, Number(*summary(bootstrap.out_of_bag(concordance, rounds))), *area])
     chosen = "features, cut-offs" if training.options.penalty else "penalty, features, cut-offs"
     yield (
         f"Each of {len(training.draws)} bootstrap rounds chose its {chosen} and coefficients "

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nomogram.cohort import Cohort, complete
-from nomogram.columns import SEX_COLUMNS, has_column
+from nomogram.columns import covariate_columns
 from nomogram.errors import TableError
 from nomogram.likelihood import Flags, Floats
 from nomogram.model import HORIZONS_MONTHS, Model, Submodel, survival
@@ -101,13 +101,12 @@ def score(model: Model, cohort: Cohort, covariates: Sequence[str] = ()) -> Score
         key=lambda each: (min(each[1].mean(), 0.5), len(each[0].terms), each[1].sum()),
         default=(model.submodels[0], np.ones(len(cohort), bool)),
     )
-    sex = [column for column in SEX_COLUMNS if has_column(cohort.rows, column)]
     return Scored(
         model=model,
         cohort=cohort,
         seen=not set(cohort.digests).isdisjoint(model.fitted_on),
         values=values,
-        covariates=cohort.covariates(dict.fromkeys([*sex[:1], *covariates])),
+        covariates=cohort.covariates(covariate_columns(cohort.rows, covariates)),
         full=full,
         who=who,
     )

@@ -15,9 +15,9 @@ from nomogram.stats.internal import summary
 from nomogram.terms import LABELS, PREFIXES, describe
 
 RECIPES = {
-    "default": "A LASSO-Cox signature was fitted to each group of features, with the median best "
-    "penalty of repeated 10-fold cross-validation. Cox models then joined T, N and age to each "
-    "combination of the signatures and scores.",
+    "default": "A LASSO-Cox signature was fitted to each group of features. Unless it was given, "
+    "its penalty is the median best of repeated 10-fold cross-validation. Cox models then joined "
+    "T, N and age to each combination of the signatures and scores.",
     "paper": "As in the CT study, a LASSO-Cox sum was fitted to the K values, and a Cox model "
     "joined its exp to T and N. Stage IV is kept.",
 }

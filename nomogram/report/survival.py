@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from nomogram.cohort import Cohort, refuse_repeats
-from nomogram.columns import has_column, numbers
+from nomogram.columns import covariate_columns, has_column, numbers
 from nomogram.errors import TableError
 from nomogram.likelihood import Floats
 from nomogram.model import Model
@@ -94,6 +94,6 @@ def check_tables(cohorts: Sequence[Cohort], covariates: Sequence[str]) -> None:
     for each in cohorts:
         each.measured.check_definitions(cohorts[0].measured.definitions, each.source)
         check_judgeable(each)
-        each.covariates(covariates)
+        each.covariates(covariate_columns(each.rows, covariates))
         each.second_reader()
         numbers(each.kept_rows, "subregions")

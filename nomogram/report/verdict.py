@@ -99,7 +99,9 @@ def _calibration(scored: Scored) -> str | None:
     if not observed >= 0:
         return None
     advice = "That agrees."
-    if not low <= predicted <= high:
+    if low == high:
+        advice = "With no death by then, or no survivor, that has no interval to judge by."
+    elif not low <= predicted <= high:
         side = "pessimistic" if predicted < low else "optimistic"
         advice = f"The model is too {side} there, and needs recalibration."
     return (

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from nomogram.cox import fit_cox
 from nomogram.stats.curves import Flags, Floats, Test, censoring_weights, kaplan_meier
 from nomogram.stats.discrimination import Estimate
+from nomogram.stats.regression import independent
 
 DEATHS_IN_A_GROUP = 40
 
@@ -71,5 +72,6 @@ def gronnesby_borgan(x: Floats, months: Floats, died: Flags) -> Test:
     plain = fit_cox(x, months, died)
     count = round(np.clip(died.sum() / DEATHS_IN_A_GROUP, 2, 10))
     groups = quantile_groups(x @ plain.coefficients, count)
-    grouped = fit_cox(np.c_[x, groups[:, None] == np.unique(groups)[1:]], months, died)
-    return Test(2 * (grouped.log_likelihood - plain.log_likelihood), int(groups.max()))
+    wider = np.c_[x, groups[:, None] == np.unique(groups)[1:]]
+    gain = fit_cox(wider, months, died).log_likelihood - plain.log_likelihood
+    return Test(2 * gain, int(independent(wider)[x.shape[1] :].sum()))

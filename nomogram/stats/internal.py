@@ -1,6 +1,6 @@
 """Judges a model on its own training patients, without the flattery of having seen them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,38 +16,34 @@ REPEATS = 3
 
 
 @dataclass(frozen=True)
-class Bootstrapped:
-    """`out_of_bag` has each round's measure on the patients that it did not draw."""
+class Bootstrap:
+    """Row r of `draws` counts each patient's copies in round r.
 
-    apparent: float
-    corrected: float
-    out_of_bag: Floats
-
-
-def bootstrapped(
-    measure: Measure,
-    scores: Iterable[Floats],
-    draws: NDArray[np.uint8],
-    months: Floats,
-    died: Flags,
-) -> Bootstrapped:
-    """Harrell's correction for optimism. `scores` yields the model's, then each round's.
-
-    A patient whose score is NaN is left out.
+    `scores` holds the model's, then each round's. A patient whose score is NaN is left out.
     """
-    each_round = iter(scores)
-    own = next(each_round)
-    rows = np.flatnonzero(~np.isnan(own))
 
-    def on(score: Floats, some: NDArray[np.intp]) -> float:
-        return measure(score[some], months[some], died[some]) if len(some) else np.nan
+    draws: NDArray[np.uint8]
+    months: Floats
+    died: Flags
 
-    optimism, out_of_bag = [], []
-    for score, counts in zip(each_round, draws, strict=True):
-        optimism.append(on(score, np.repeat(rows, counts[rows])) - on(score, rows))
-        out_of_bag.append(on(score, rows[counts[rows] == 0]))
-    apparent = on(own, rows)
-    return Bootstrapped(apparent, apparent - summary(np.array(optimism))[0], np.array(out_of_bag))
+    def corrected(self, measure: Measure, scores: Sequence[Floats]) -> tuple[float, float]:
+        """The apparent measure, and that with Harrell's correction for optimism."""
+        rows = np.flatnonzero(~np.isnan(scores[0]))
+        optimism = [
+            self._on(measure, score, np.repeat(rows, counts[rows])) - self._on(measure, score, rows)
+            for score, counts in zip(scores[1:], self.draws, strict=True)
+        ]
+        apparent = self._on(measure, scores[0], rows)
+        return apparent, apparent - summary(np.array(optimism))[0]
+
+    def out_of_bag(self, measure: Measure, scores: Sequence[Floats]) -> Floats:
+        """Each round's measure on the patients that it did not draw."""
+        left = ~np.isnan(scores[0]) & (self.draws == 0)
+        rounds = zip(scores[1:], left, strict=True)
+        return np.array([self._on(measure, score, np.flatnonzero(who)) for score, who in rounds])
+
+    def _on(self, measure: Measure, score: Floats, rows: NDArray[np.intp]) -> float:
+        return measure(score[rows], self.months[rows], self.died[rows]) if len(rows) else np.nan
 
 
 def summary(rounds: Floats) -> tuple[float, tuple[float, float]]:

@@ -13,6 +13,24 @@ from nomogram.stats.discrimination import Estimate
 STAY_BELOW_P = 0.05
 
 
+def independent(x: Floats) -> Flags:
+    """The columns that are neither constant nor a linear function of those before them."""
+    kept = np.zeros(x.shape[1], bool)
+    z = (x - x.mean(axis=0)) / column_scale(x)
+    products = z.T @ z / len(z)
+    for j in range(len(kept)):
+        if (unexplained := products[j, j]) > 1e-9:
+            kept[j] = True
+            products -= np.outer(products[j], products[j]) / unexplained
+    return kept
+
+
+def _design(columns: Mapping[str, Floats]) -> Floats:
+    """A column that repeats others would take part of their effect, so it is made constant."""
+    x = np.array(list(columns.values()), float).T
+    return x * independent(x)
+
+
 def _effects(names: list[str], coefficients: Floats, covariance: Floats) -> dict[str, Estimate]:
     errors = np.sqrt(np.abs(np.diag(covariance)))
     return {
@@ -24,8 +42,8 @@ def _effects(names: list[str], coefficients: Floats, covariance: Floats) -> dict
 def log_hazard_ratios(
     columns: Mapping[str, Floats], months: Floats, died: Flags
 ) -> dict[str, Estimate]:
-    """All columns together, for each unit of each. A constant one gets NaN."""
-    cox = fit_cox(np.array(list(columns.values()), float).T, months, died)
+    """All columns together, for each unit of each. One that is not `independent` gets NaN."""
+    cox = fit_cox(_design(columns), months, died)
     return _effects(list(columns), cox.coefficients, cox.covariance)
 
 
@@ -45,7 +63,7 @@ def backward_selection(
 
 def log_odds_ratios(columns: Mapping[str, Floats], label: Flags) -> dict[str, Estimate]:
     """Logistic regression on all columns together, for each unit of each."""
-    x = np.array(list(columns.values()), float).T
+    x = _design(columns)
     scale = column_scale(x)
     design = np.c_[(x - x.mean(axis=0)) / scale, np.ones(len(x))]
 

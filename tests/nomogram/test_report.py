@@ -11,7 +11,9 @@ from nomogram import load_model, predict, read_records
 from nomogram.cohort import read_cohort
 from nomogram.recipe import Options, train
 from nomogram.report.ruler import scales
+from nomogram.report.scored import score
 from nomogram.report.survival import ReportOptions, survival_report
+from nomogram.report.verdict import verdict as verdict_of
 from tests.support.cohorts import K, patients, write
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -115,6 +117,17 @@ def test_an_awkward_cohort_still_gets_a_true_report(training, tmp_path, columns,
     )
     if other.months.max() < 36:
         assert {row["Observed"] for row in table(files, "tables/1-other-calibration.csv")} == {""}
+
+
+def test_a_column_is_adjusted_for_once_however_often_it_is_named(training, tmp_path):
+    other = cohort(tmp_path, "other", patients(60) | {"sex": ["f", "M"] * 30})
+    scored = score(training.model, other, ["Sex", "AGE", "T stage"])
+    assert list(scored.clinical()) == ["T", "N", "age", "sex: male"]
+
+
+def test_no_death_in_three_years_does_not_condemn_the_calibration(training, tmp_path):
+    other = cohort(tmp_path, "other", patients(40) | {"os_months": 40 + np.arange(40)})
+    assert "no interval to judge by" in verdict_of([score(training.model, other)], None)[-2]
 
 
 def test_the_nomograms_scales_give_the_predicted_survival(data):

@@ -17,7 +17,7 @@ from nomogram.stats.discrimination import (
     integrated_auc,
 )
 from nomogram.stats.imputation import imputed, pool
-from nomogram.stats.internal import bootstrapped
+from nomogram.stats.internal import Bootstrap
 from nomogram.stats.proportional import check_proportional_hazards
 from tests.support.cohorts import simulated
 from tests.support.tools import r
@@ -112,6 +112,24 @@ def test_cox_effects_backward_selection_slope_and_odds(sample):
     assert regression.quartile_step(x[:, 0]) == approx(expected["quartiles"])
 
 
+def test_a_term_that_repeats_others_takes_none_of_their_effect(sample):
+    x, months, died = sample
+    script = """
+        d$sum <- 2 * d$X1 - d$X2 + 7
+        list(coef(coxph(Surv(t, e) ~ X1 + X2 + sum + X4, d))[-3],
+             coef(glm(e ~ X1 + X2 + sum + X4, binomial, d))[-c(1, 4)])"""
+    columns = {"X1": x[:, 0], "X2": x[:, 1], "sum": 2 * x[:, 0] - x[:, 1] + 7, "X4": x[:, 3]}
+    fits = (
+        regression.log_hazard_ratios(columns, months, died),
+        regression.log_odds_ratios(columns, died),
+    )
+    for found, expected in zip(fits, in_r("survival", script, sample), strict=True):
+        assert np.isnan(found.pop("sum").value)
+        np.testing.assert_allclose([each.value for each in found.values()], expected, atol=1e-5)
+    # Groups of risk that are a term's own two values add nothing, so there is nothing to test.
+    assert calibration.gronnesby_borgan(1.0 * (x[:, :1] > 0), months, died).degrees == 0
+
+
 def test_gronnesby_borgan():
     sample = simulated(240, 4, False)
     script = """
@@ -170,12 +188,10 @@ def test_the_calibration_curve_by_hand():
 def test_optimism_by_hand():
     months, died = np.array([1.0, 2, 3, 4]), np.ones(4, bool)
     own, round_ = np.array([4.0, 3, 1, 2]), np.array([4.0, 3, 5, 6])
-    found = bootstrapped(
-        concordance, [own, round_], np.array([[2, 2, 0, 0]], np.uint8), months, died
-    )
+    bootstrap = Bootstrap(np.array([[2, 2, 0, 0]], np.uint8), months, died)
     # The round orders its own sample perfectly, one pair of all six, and the two left out wrongly.
-    assert (found.apparent, found.corrected) == approx((5 / 6, 5 / 6 - (1 - 1 / 6)))
-    assert found.out_of_bag.tolist() == [0]
+    assert bootstrap.corrected(concordance, [own, round_]) == approx((5 / 6, 5 / 6 - (1 - 1 / 6)))
+    assert bootstrap.out_of_bag(concordance, [own, round_]).tolist() == [0]
 
 
 def test_the_icc():
