@@ -1,6 +1,7 @@
 """A MkDocs hook that writes the reference from the code.
 
 It replaces `<!-- generated: NAME -->`, and the note under it for those who read the source.
+No node can be set up without the settings, so settings.md holds those: run this to renew them.
 """
 
 import json
@@ -22,11 +23,12 @@ from ecorad_node.web.app import build_app
 from ecorad_node.web.problems import MEANINGS
 
 Schema = dict[str, Any]
+SETTINGS_PAGE = Path(__file__).with_name("settings.md")
 BOUNDS = {"minimum": "from", "exclusiveMinimum": "over", "maximum": "up to"}
 
 
 def on_page_markdown(markdown: str, **_: Any) -> str:
-    parts = {"commands": commands, "settings": settings, "http": http}
+    parts = {"commands": commands, "http": http}
     marker = re.compile(r"^<!-- generated: (\w+) -->\n(.+\n)*", re.M)
     return marker.sub(lambda found: "\n\n".join(parts[found[1]]()) + "\n", markdown)
 
@@ -47,6 +49,13 @@ def _command(command: Any, name: str) -> Iterator[str]:
     records = filter(None, (each.get_help_record(context) for each in command.params))
     if rows := [(f"`{option}`", meaning) for option, meaning in records]:
         yield _table(("Argument or option", "Meaning"), rows)
+
+
+def settings_page() -> str:
+    """The page, with all between its marker and its limits written anew."""
+    tables = "\n\n".join(settings())
+    between = re.compile(r"(?<=-->\n).*(?=^## Limits)", re.M | re.S)
+    return between.sub(lambda _: f"\n{tables}\n\n", SETTINGS_PAGE.read_text())
 
 
 def settings() -> Iterator[str]:
@@ -138,3 +147,7 @@ def _content(message: Schema, document: Schema) -> str:
 def _table(head: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> str:
     lines = (head, ("---",) * len(head), *rows)
     return "\n".join(f"| {' | '.join(' '.join(x.split()) for x in line)} |" for line in lines)
+
+
+if __name__ == "__main__":
+    SETTINGS_PAGE.write_text(settings_page())

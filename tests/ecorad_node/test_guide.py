@@ -11,6 +11,7 @@ from types import SimpleNamespace
 import typer
 from pydicom import dcmread
 
+from docs import reference
 from ecorad_node.cli import app
 from ecorad_node.demo.run import free_port
 from ecorad_node.settings import Settings, load_settings
@@ -76,8 +77,6 @@ def test_the_readme_leads_from_a_clone_to_the_console(tmp_path):
     assert numbers(dcmread(analyzed)) == numbers(demo)
     assert "pytest [options]" in output
     assert (tmp_path / "build/manual/index.html").exists()
-    reference = (tmp_path / "build/manual/settings.html").read_text()
-    assert [x for x in Settings.model_fields if f"<td><code>{x}<" not in reference] == []
 
 
 def test_the_guide_leads_from_a_clone_to_a_routed_case(tmp_path):
@@ -100,6 +99,12 @@ def test_the_examples_of_settings_are_valid(tmp_path):
     for example in examples:
         (tmp_path / "node.toml").write_text(example)
         assert load_settings(tmp_path / "node.toml") != Settings()
+
+
+def test_the_manual_lists_todays_settings():
+    page = reference.SETTINGS_PAGE.read_text()
+    assert page == reference.settings_page(), "run: python docs/reference.py"
+    assert [x for x in Settings.model_fields if f"| `{x}` |" not in page] == []
 
 
 def test_each_command_in_the_manual_exists_with_its_options():
