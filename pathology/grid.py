@@ -26,7 +26,7 @@ def window_areas_mm2(extent_um: Points) -> NDArray[np.float64]:
 
 def places(xy_um: Points, side_um: float = WINDOW_UM) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """The row and column of each point, to index a grid with."""
-    columns, rows = (xy_um // side_um).astype(np.intp).T
+    columns, rows = np.floor(xy_um / side_um).astype(np.intp).T  # `//` is slow on floats
     return rows, columns
 
 

@@ -19,22 +19,33 @@ VOTE_REACH_PX = 7
 SIDES = ((0, -1), (0, 1), (-1, 0), (1, 0))
 
 
-@njit(cache=True, inline="always")
-def _vote(offset_px: Plane, y: int, x: int) -> tuple[int, int]:
-    """Where a pixel says that its centre is."""
-    _, height, width = offset_px.shape
-    row, column = y + int(np.rint(offset_px[1, y, x])), x + int(np.rint(offset_px[0, y, x]))
-    return min(max(row, 0), height - 1), min(max(column, 0), width - 1)
+@njit(cache=True)
+def _above(row: Plane, least: float, columns: NDArray[np.uint32]) -> NDArray[np.uint32]:
+    """The columns with higher values. There is no branch, as it would often be mispredicted."""
+    count = np.uint32(0)
+    for x in range(len(row)):
+        columns[count] = x
+        count = np.uint32(count + (row[x] > least))
+    return columns[:count]
+
+
+@njit(cache=True)
+def _vote(at: int, offset_px: float, length: int) -> np.uint32:
+    """Where a pixel says that its centre is, along one axis."""
+    return np.uint32(min(max(at + int(np.rint(offset_px)), 0), length - 1))
 
 
 @njit(cache=True, nogil=True)
 def tally(foreground: Plane, offset_px: Plane, least_logit: float) -> Plane:
     """Sum the foreground's votes. Each weighs as much as its chance of lying in a nucleus."""
-    totals = np.zeros(foreground.shape, np.float32)
-    for y in range(foreground.shape[0]):
-        for x in range(foreground.shape[1]):
-            if foreground[y, x] > least_logit:
-                totals[_vote(offset_px, y, x)] += 1 / (1 + math.exp(-foreground[y, x]))
+    height, width = foreground.shape
+    totals = np.zeros((height, width), np.float32)
+    columns, one = np.empty(width, np.uint32), np.float32(1)
+    for y in range(height):
+        logits, across, down = foreground[y], offset_px[0, y], offset_px[1, y]
+        for x in _above(logits, least_logit, columns):
+            vote = _vote(y, down[x], height), _vote(x, across[x], width)
+            totals[vote] += one / (one + math.exp(-logits[x]))
     return totals
 
 
@@ -42,18 +53,18 @@ def tally(foreground: Plane, offset_px: Plane, least_logit: float) -> Plane:
 def peaks(evidence: Plane, least: float) -> tuple[Places, Places]:
     """Return the rows and columns of the highest points. Of equal ones, the first counts."""
     height, width = evidence.shape
-    found = []
+    found, columns = [], np.empty(width, np.uint32)
     for y in range(height):
-        row = evidence[y]
-        for x in range(width):
-            if row[x] > least and row[max(x - 1, 0)] <= row[x] >= row[min(x + 1, width - 1)]:  # noqa: SIM102
-                if _is_highest(evidence, y, x):
-                    found.append(y * width + x)
+        row, over, under = evidence[y], evidence[max(y - 1, 0)], evidence[min(y + 1, height - 1)]
+        for x in _above(row, least, columns):
+            beside = max(row[max(x - 1, 0)], row[min(x + 1, width - 1)], over[x], under[x])
+            if row[x] >= beside and _is_highest(evidence, y, x):
+                found.append(y * width + x)
     places = np.array(found)
     return places // width, places % width
 
 
-@njit(cache=True, inline="always")
+@njit(cache=True)
 def _is_highest(evidence: Plane, y: int, x: int) -> bool:
     own, reach = evidence[y, x], int(APART_SQUARED_PX**0.5)
     for row in range(max(0, y - reach), min(evidence.shape[0], y + reach + 1)):
@@ -71,11 +82,12 @@ def nearest(shape: tuple[int, int], y: Places, x: Places, radius_px: int) -> Ids
     ids = np.zeros(shape, np.int32)
     least = np.full(shape, radius_px**2 + 1, np.uint8)
     for i in range(len(y)):
-        for row in range(max(0, y[i] - radius_px), min(shape[0], y[i] + radius_px + 1)):
-            for column in range(max(0, x[i] - radius_px), min(shape[1], x[i] + radius_px + 1)):
-                squared = (row - y[i]) ** 2 + (column - x[i]) ** 2
-                if squared < least[row, column]:
-                    least[row, column], ids[row, column] = squared, i + 1
+        middle_y, middle_x = y[i], x[i]
+        for row in range(max(0, middle_y - radius_px), min(shape[0], middle_y + radius_px + 1)):
+            for at in range(max(0, middle_x - radius_px), min(shape[1], middle_x + radius_px + 1)):
+                squared, place = (row - middle_y) ** 2 + (at - middle_x) ** 2, (row, np.uint32(at))
+                if squared < least[place]:
+                    least[place], ids[place] = squared, i + 1
     return ids
 
 
@@ -86,25 +98,52 @@ def grow(foreground: Plane, offset_px: Plane, least_logit: float, y: Places, x: 
     A peak and the four pixels beside it are its own in any case.
     """
     height, width = foreground.shape
-    chosen = nearest((height, width), y, x, VOTE_REACH_PX)
+    chosen, columns = nearest((height, width), y, x, VOTE_REACH_PX), np.empty(width, np.uint32)
+    # A pixel holds minus the id that it votes for, until that nucleus reaches it.
     ids = np.zeros((height, width), np.int32)
-    waiting = np.empty((height * width, 2), np.int32)
+    for row in range(height):
+        for column in _above(foreground[row], least_logit, columns):
+            across, down = offset_px[0, row, column], offset_px[1, row, column]
+            ids[row, column] = -chosen[_vote(row, down, height), _vote(column, across, width)]
     for i in range(len(y)):
         ids[y[i], x[i]] = i + 1
+    waiting = chosen.reshape(-1)  # its memory is free by now
     for i in range(len(y)):
-        waiting[0, 0], waiting[0, 1] = y[i], x[i]
-        done, count = 0, 1
-        while done < count:
-            for down, across in SIDES:
-                row, column = waiting[done, 0] + down, waiting[done, 1] + across
-                if not (0 <= row < height and 0 <= column < width) or ids[row, column]:
-                    continue
-                inside = foreground[row, column] > least_logit
-                if not done or (inside and chosen[_vote(offset_px, row, column)] == i + 1):
-                    ids[row, column], waiting[count, 0], waiting[count, 1] = i + 1, row, column
-                    count += 1
-            done += 1
+        for down, across in SIDES:
+            row, column = y[i] + down, x[i] + across
+            if 0 <= row < height and 0 <= column < width and ids[row, column] <= 0:
+                ids[row, column] = -i - 1
+        _flood(ids.reshape(-1), width, y[i] * width + x[i], waiting)
+    flat = ids.reshape(-1)
+    for at in range(len(flat)):
+        flat[at] = max(flat[at], 0)
     return ids
+
+
+@njit(cache=True)
+def _flood(ids: Ids, width: int, peak: int, waiting: Ids) -> None:
+    """Spread a peak's id over the pixels that vote for it, a row at a time, in a flat picture."""
+    own, count = ids[peak], 1
+    waiting[0] = peak
+    while count:
+        count -= 1
+        start = stop = waiting[count]
+        edge = start - start % width
+        while start > edge and ids[start - 1] == -own:
+            start -= 1
+        while stop + 1 < edge + width and ids[stop + 1] == -own:
+            stop += 1
+        for at in range(start, stop + 1):
+            ids[np.uint32(at)] = own
+        for step in (-width, width):
+            if 0 <= edge + step < len(ids):
+                at = start + step
+                while at <= stop + step:
+                    if ids[np.uint32(at)] == -own:
+                        ids[np.uint32(at)], waiting[count], count = own, at, count + 1
+                        while at < stop + step and ids[np.uint32(at + 1)] == -own:
+                            at += 1
+                    at += 1
 
 
 @njit(cache=True, nogil=True)

@@ -51,7 +51,8 @@ def morisita(squares: Iterable[Square]) -> Morisita:
     if reason := undefined_because(counts):
         return Morisita(None, None, None, n, tumour, immune, (reason,))
     random = np.random.default_rng(0)
-    samples = (counts[random.integers(n, size=n)] for _ in range(RESAMPLES))
+    columns = counts.T.copy()  # sums are much faster along rows
+    samples = (columns.take(random.integers(n, size=n), axis=1).T for _ in range(RESAMPLES))
     resampled = np.array([horn_index(each) for each in samples if each.any(axis=0).all()])
     low, high = np.quantile(resampled, [0.025, 0.975]).tolist()
     notes = []

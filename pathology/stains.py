@@ -22,11 +22,17 @@ def density(picture: NDArray[np.uint8]) -> Plane:
 
 def separate(rgb: Rgb, other: tuple[float, float, float]) -> tuple[Plane, Plane]:
     """Return the amounts of haematoxylin and of one other stain, by least squares."""
-    amounts = cv2.transform(density(rgb), np.linalg.pinv(np.array([HAEMATOXYLIN, other])).T)
+    amounts = cv2.transform(density(rgb), _unmixing(other))
     return np.maximum(amounts[..., 0], 0), np.maximum(amounts[..., 1], 0)
 
 
 def haematoxylin_grey(rgb: Rgb, other: tuple[float, float, float]) -> NDArray[np.uint8]:
     """The picture in grey, as it would be without the other stain."""
-    amount, _ = separate(rgb, other)
-    return np.rint(255 * np.exp(-np.dot(HAEMATOXYLIN, LUMINANCE) * amount)).astype(np.uint8)
+    # The logarithm of the share of light that passes.
+    weights = -np.dot(HAEMATOXYLIN, LUMINANCE) * _unmixing(other)[0]
+    passed = density(rgb) @ weights.astype("f4")
+    return np.asarray(cv2.convertScaleAbs(np.exp(np.minimum(passed, 0)), alpha=255))
+
+
+def _unmixing(other: tuple[float, float, float]) -> NDArray[np.float64]:
+    return np.linalg.pinv(np.array([HAEMATOXYLIN, other])).T
