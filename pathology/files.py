@@ -1,16 +1,22 @@
 """Slides in scanners' own formats, and plain pictures."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+import cv2
 import numpy as np
 import openslide
 from PIL import Image
 
 from pathology.slide import COARSEST_UM, Picture, PixelFrame, Rgb, Slide, SlideError
 
+if TYPE_CHECKING:
+    from pathology.tiff import Tiles
+
+PLAIN_TIFF = ("aperio", "generic-tiff")
 LOW_POWER_UM = 10  # the walls of fat cells still show
 
 _FAULTS = (openslide.OpenSlideError, OSError, Image.DecompressionBombError)
@@ -24,8 +30,11 @@ class _Level:
     source: openslide.OpenSlide
     level: int
     coarse: Slide | None
+    tiles: "Tiles | None"
 
     def read(self, x: int, y: int, width: int, height: int) -> Rgb:
+        if self.tiles and (rgb := self.tiles.read(x, y, width, height)) is not None:
+            return rgb
         scale = self.source.level_downsamples[self.level]
         try:
             region = self.source.read_region(
@@ -52,8 +61,13 @@ def open_file(
         finest_um = given or _recorded_spacing(path, {})
         yield Picture(rgb, finest_um, str(path)), PixelFrame(finest_um)
         return
-    with source:
-        properties = dict(source.properties)
+    with source, ExitStack() as stack:
+        properties, tiles = dict(source.properties), {}
+        if properties[openslide.PROPERTY_NAME_VENDOR] in PLAIN_TIFF:
+            from pathology.tiff import open_tiles  # no DICOM slide needs its libraries
+
+            with suppress(ValueError):  # the two libraries forgive different faults
+                tiles = stack.enter_context(open_tiles(path))
         width_um, height_um = finest_um = given or _recorded_spacing(path, properties)
         scales = source.level_downsamples
 
@@ -64,7 +78,8 @@ def open_file(
 
         def opened(level: int, coarse: Slide | None) -> _Level:
             spacing = (width_um * scales[level], height_um * scales[level])
-            return _Level(str(path), source.level_dimensions[level], spacing, source, level, coarse)
+            size_px = source.level_dimensions[level]
+            return _Level(str(path), size_px, spacing, source, level, coarse, tiles.get(size_px))
 
         fine, low = coarsest_within(wanted_um), coarsest_within(LOW_POWER_UM)
         # QuPath counts from the corner of the scanned area, where a format records one.
@@ -82,6 +97,9 @@ def _picture(path: Path) -> Rgb:
 
 def _on_glass(region: Image.Image) -> Rgb:
     """Areas that were not scanned are clear."""
+    rgba = np.asarray(region)
+    if rgba.view("<u4").min() >> 24 == 255:
+        return np.asarray(cv2.cvtColor(rgba, cv2.COLOR_RGBA2RGB))
     glass = Image.new("RGB", region.size, "white")
     glass.paste(region, mask=region)
     return np.asarray(glass)
