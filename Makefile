@@ -10,7 +10,7 @@ setup: .venv/.installed
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed.")'
 	$(PYTHON) -m venv .venv
 	$(PIP) --constraint requirements.lock --editable '.[test,lint]'
-	printf '%s\n' ecorad nomogram.lasso.path pathology.nuclei pathology.shapes | \
+	printf '%s\n' ecorad nomogram.lasso.path pathology.nuclei pathology.kernels | \
 		xargs -P 3 -I MODULE $(BIN)/python -c 'import MODULE; MODULE.load_kernels()'
 	touch $@
 

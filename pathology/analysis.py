@@ -81,6 +81,9 @@ def analyse(
     # On H&E, phenotypes need all solid tissue. So does a stain that may not be H&E at all.
     throughout = stain is Stain.HE and (regions.bed.any() or (pink or 0) <= MOST_PINK_ON_IHC)
     needed = _needed(regions) | (solid if throughout else tissue == Tissue.TUMOUR)
+    if options.every_nucleus:
+        survey.search(needed)  # first and apart, or what lies around could change a needed nucleus
+        survey.search(~needed)
     cells = survey.nuclei(needed)
     # Judged only where nuclei are sought in any case, so that no option changes the verdict.
     brown = cells.dab[(needed & (spoiled == 0))[grid.places(cells.xy_um)]]

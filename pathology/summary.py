@@ -14,6 +14,7 @@ from pathology.nuclei import Kind
 from pathology.phenotypes import GraphTile, graph_tiles
 from pathology.slide import Mask, Stain
 from pathology.tessellation import Tessellation, tessellate
+from pathology.tiling import workers
 from pathology.tissue import SOLID, Tissue
 
 REGIONS = ("centre", "margin")
@@ -54,15 +55,25 @@ def summarise(
     if found.unusable:
         return summary
     immune = grid.counts(cells.xy_um[cells.kind == Kind.IMMUNE], found.tissue.shape)
-    summary = replace(
+    with workers(threads) as pool:
+        squares, voronoi = (pool.submit(tessellate, cells, regions, way) for way in Tessellation)
+        if found.stain is Stain.HE:
+            tiles = pool.submit(graph_tiles, cells, np.isin(found.tissue, SOLID), areas_mm2)
+            varied = pool.submit(_with_diversity, summary, found, intensity_ranges)
+            summary = replace(varied.result(), tiles=tiles.result())
+    return replace(
         summary,
-        squares=tessellate(cells, regions, Tessellation.SQUARES).counts,
-        voronoi=tessellate(cells, regions, Tessellation.VORONOI).counts,
+        squares=squares.result().counts,
+        voronoi=voronoi.result().counts,
         immune={name: int(immune[getattr(regions, name)].sum()) for name in REGIONS},
     )
-    if found.stain is not Stain.HE:
-        return summary
-    in_bed = regions.bed[grid.places(cells.xy_um)]
+
+
+def _with_diversity(
+    summary: Summary, found: SlideAnalysis, intensity_ranges: Sequence[diversity.Range]
+) -> Summary:
+    cells = found.nuclei
+    in_bed = found.regions.bed[grid.places(cells.xy_um)]
     measured, cluster = cells.measurements[in_bed], diversity.clusters(cells.xy_um[in_bed])
     intensities = diversity.intensities(measured[:, -2:]).T
     columns = zip(
@@ -72,7 +83,6 @@ def summarise(
     )
     return replace(
         summary,
-        tiles=graph_tiles(cells, np.isin(found.tissue, SOLID), areas_mm2, threads),
         tallies=tuple(diversity.tally(values, limits, cluster) for values, limits in columns),
         intensities=tuple(map(diversity.histogram, intensities)),
     )

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pathology import artefacts, classical, grid, tiling
-from pathology.cells import Cells, Ids, cells_in
+from pathology.cells import Cells, cells_in
 from pathology.grid import WINDOW_UM
 from pathology.nuclei import SPACING_UM, Network
 from pathology.slide import Mask, Rgb, Slide, Stain, extent_um
@@ -34,12 +34,16 @@ class Options:
     threads: int | None = None
 
 
+# Parts of a block, each with its nuclei.
+Found = list[tuple[Block, Cells]]
+
+
 @dataclass(frozen=True)
 class _Seen:
     probabilities: NDArray[np.float32]
     signs: NDArray[np.void]
     thumbnail: Rgb
-    cells: Cells | None
+    found: Found
 
 
 class Survey:
@@ -51,7 +55,7 @@ class Survey:
         self._slide, self._stain, self._options, self._progress = slide, stain, options, progress
         self._tissue_network, self._nuclei_network = TissueNetwork(), Network()
         self._blocks = tiling.blocks(slide)
-        self._cells: dict[Block, Cells] = {}
+        self._cells: list[Cells] = []
         shape = grid.grid_shape(extent_um(slide))
         fitting = THUMBNAIL_SIDE_PX // max(shape)
         self._window_px = min(WINDOW_UM, 2 ** max(0, fitting.bit_length() - 1))
@@ -59,7 +63,11 @@ class Survey:
         self.probabilities = np.zeros((*shape, len(Tissue)), np.float32)
         self.probabilities[..., Tissue.BACKGROUND] = 1
         self.signs = np.zeros(shape, artefacts.SIGNS)
-        self.searched = np.zeros(shape, bool)  # for nuclei
+        self._searches = np.zeros(shape, np.int32)  # counted from 1, in the order of `_cells`
+
+    @property
+    def searched(self) -> Mask:
+        return self._searches > 0
 
     def map_tissue(self) -> None:
         """Blocks that seem to hold tumour get their nuclei now, which saves reading them twice."""
@@ -72,27 +80,33 @@ class Survey:
                 left, top = (block.corners_um[0] * self._window_px / WINDOW_UM).astype(int)
                 height, width, _ = seen.thumbnail.shape
                 self.thumbnail[top : top + height, left : left + width] = seen.thumbnail
-                if seen.cells is not None:
-                    self._keep(block, seen.cells)
+                self._keep(seen.found)
 
-    def nuclei(self, wanted: Mask) -> Cells:
-        """Search the blocks that hold a wanted window, and return all nuclei found so far."""
+    def search(self, wanted: Mask) -> None:
+        """Find the nuclei of the wanted windows. A window keeps those of its first search."""
         missing = wanted & self.signs["marked"] & ~self.searched
-        chosen = [block for block in self._blocks if missing[block.windows].any()]
-        for block, cells in tiling.in_parallel(
-            lambda each: self._search(each, self.signs["marked"][each.windows], None),
-            chosen,
+        for _, found in tiling.in_parallel(
+            lambda block: self._search(block, missing[block.windows], None),
+            [block for block in self._blocks if missing[block.windows].any()],
             self._options.threads,
             "Finding nuclei",
             self._progress,
         ):
-            self._keep(block, cells)
-        cells = Cells.joined([self._cells[x] for x in self._blocks if x in self._cells])
-        return cells.without(tiling.seen_twice(cells.xy_um, wanted))
+            self._keep(found)
 
-    def _keep(self, block: Block, cells: Cells) -> None:
-        self._cells[block] = cells
-        self.searched[block.windows] = True
+    def nuclei(self, wanted: Mask) -> Cells:
+        """Search the wanted windows, and return all nuclei found so far."""
+        self.search(wanted)
+        cells = Cells.joined(self._cells)
+        return cells.without(tiling.seen_twice(cells.xy_um, self._searches, wanted))
+
+    def _keep(self, found: Found) -> None:
+        for part, cells in found:
+            at = grid.places(cells.xy_um)
+            spare = (self._searches[at] > 0) | ~self.signs["marked"][at]
+            self._cells.append(cells.without(np.flatnonzero(spare)))
+            searches = self._searches[part.windows]
+            searches[searches == 0] = len(self._cells)
 
     def _look(self, block: Block) -> _Seen | None:
         view = tiling.view_unless_glass(self._slide, block)
@@ -102,29 +116,34 @@ class Survey:
         signs = artefacts.measure(rgb, self._stain)
         marked = signs["marked"]
         probabilities = self.probabilities[block.windows].copy()
-        cells = None
+        found: Found = []
         if marked.any():
             windows = grid.cut(grey_of(rgb, self._stain), WINDOW_UM)
             probabilities[marked] = self._tissue_network(windows[marked])
-            likely = probabilities[..., Tissue.TUMOUR] > LIKELY_TUMOUR
-            if self._options.every_nucleus or likely.mean() > LIKELY_SHARE:
-                cells = self._search(block, marked, view)
-        return _Seen(probabilities, signs, grid.shrunk(rgb, WINDOW_UM // self._window_px), cells)
+            tumour, normal = (probabilities[..., x] for x in (Tissue.TUMOUR, Tissue.NORMAL_MUCOSA))
+            if np.mean(tumour > LIKELY_TUMOUR) > LIKELY_SHARE and tumour.sum() > normal.sum():
+                found = self._search(block, marked, view)
+        return _Seen(probabilities, signs, grid.shrunk(rgb, WINDOW_UM // self._window_px), found)
 
-    def _search(self, block: Block, marked: Mask, view: View | None) -> Cells:
-        part, outlines = block.around(marked), self._options.outlines
-        ids: Ids | None = None
+    def _search(self, block: Block, wanted: Mask, view: View | None) -> Found:
         if self._options.detector is Detector.CLASSICAL:
-            view = tiling.view(self._slide, part, classical.SPACING_UM)
+            # It tells epithelium by comparing textures, for which it needs a wide field.
+            part = block.around(wanted | self.signs["marked"][block.windows])
+            return [
+                (part, self._detect(part, tiling.view(self._slide, part, classical.SPACING_UM)))
+            ]
+        view = view or tiling.view(self._slide, block.around(wanted))
+        return [
+            (part, self._detect(part, view.part(part.with_context_um(self._slide))))
+            for part in block.covering(wanted)
+        ]
+
+    def _detect(self, part: Block, view: View) -> Cells:
+        if self._options.detector is Detector.CLASSICAL:
             found, ids = classical.segment(view.rgb)
         else:
-            view = (view or tiling.view(self._slide, block)).part(part.with_context_um(self._slide))
-            maps = self._nuclei_network(view.rgb)
-            if outlines or self._stain is Stain.HE:
-                found, ids = maps.segment()
-            else:
-                found = maps.nuclei()
-        return cells_in(part, view, found, ids, self._stain, outlines=outlines)
+            found, ids = self._nuclei_network(view.rgb).segment()
+        return cells_in(part, view, found, ids, self._stain, outlines=self._options.outlines)
 
 
 def _whole_windows(view: View, block: Block) -> Rgb:

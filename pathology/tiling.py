@@ -13,7 +13,6 @@ from typing import TypeVar
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
 from pathology.grid import WINDOW_UM, grid_shape, places, shrunk
 from pathology.nuclei import CONTEXT_PX, SPACING_UM
@@ -24,6 +23,8 @@ T = TypeVar("T")
 Progress = Callable[[str, int, int], None]
 
 BLOCK_WINDOWS = 8
+BAND_BLOCKS = 4
+CALL_WINDOWS = 0.3  # a call of the network costs as much as this many more windows
 CONTEXT_UM = CONTEXT_PX * SPACING_UM
 SAME_UM = 1.9  # no two nuclei are as close
 GLASS_CONTRAST = 12  # grey levels, in a whole block
@@ -55,6 +56,33 @@ class Block:
         left, top, width, height = cv2.boundingRect(mask.astype(np.uint8))
         return Block(self.rows[top : top + height], self.columns[left : left + width])
 
+    def covering(self, mask: Mask) -> list["Block"]:
+        """Parts that hold all of a mask of its windows, cut apart wherever that saves work."""
+        whole = self.around(mask)
+        mask = mask[whole.within(self)]
+        cuts = ([(half, mask[half.within(whole)]) for half in halves] for halves in whole._halves())
+
+        def cost(cut: list[tuple[Block, Mask]]) -> float:
+            return sum(part.around(own)._cost() for part, own in cut)
+
+        best = min([[(whole, mask)], *(() if mask.all() else cuts)], key=cost)
+        return [whole] if len(best) == 1 else [x for part, own in best for x in part.covering(own)]
+
+    def within(self, outer: "Block") -> tuple[slice, slice]:
+        """Its place in a map of a block that holds it."""
+        top, left = self.rows.start - outer.rows.start, self.columns.start - outer.columns.start
+        return slice(top, top + len(self.rows)), slice(left, left + len(self.columns))
+
+    def _halves(self) -> Iterator[tuple["Block", "Block"]]:
+        for i in range(1, len(self.rows)):
+            yield Block(self.rows[:i], self.columns), Block(self.rows[i:], self.columns)
+        for i in range(1, len(self.columns)):
+            yield Block(self.rows, self.columns[:i]), Block(self.rows, self.columns[i:])
+
+    def _cost(self) -> float:
+        context = 2 * CONTEXT_UM / WINDOW_UM
+        return (len(self.rows) + context) * (len(self.columns) + context) + CALL_WINDOWS
+
 
 @dataclass(frozen=True)
 class View:
@@ -70,25 +98,39 @@ class View:
 
 
 def blocks(slide: Slide) -> list[Block]:
+    """Band by band, so that a tile which neighbours share is still in the reader's cache."""
     sides = (
         [range(count)[i : i + BLOCK_WINDOWS] for i in range(0, count, BLOCK_WINDOWS)]
         for count in grid_shape(extent_um(slide))
     )
-    return [Block(*each) for each in product(*sides)]
+    return sorted(
+        (Block(*each) for each in product(*sides)),
+        key=lambda block: (block.rows.start // (BAND_BLOCKS * BLOCK_WINDOWS), block.columns.start),
+    )
 
 
-def seen_twice(xy_um: Points, wanted: Mask) -> NDArray[np.intp]:
-    """The spare one of each pair that two blocks made of one nucleus on their border.
+def seen_twice(xy_um: Points, searches: NDArray[np.int32], wanted: Mask) -> NDArray[np.intp]:
+    """The spare one of each pair that two searches made of one nucleus on their border.
 
-    A copy outside the `wanted` windows goes first, as its block need not have been searched.
+    `searches` numbers the one that each window belongs to. A copy outside the `wanted` windows goes
+    first, as it need not have been sought.
     """
     from scipy.spatial import KDTree
 
-    side_um = BLOCK_WINDOWS * WINDOW_UM
-    near = np.flatnonzero(((xy_um + SAME_UM) % side_um < 2 * SAME_UM).any(axis=1))
-    pairs = near[KDTree(xy_um[near]).query_pairs(SAME_UM, output_type="ndarray")]
-    first, second = pairs[np.ptp(xy_um[pairs] // side_um, axis=1).any(axis=1)].T
-    return np.where(wanted[places(xy_um[first])], second, first)
+    before, after = (np.array(places(xy_um + step_um)) for step_um in (-SAME_UM, SAME_UM))
+    near = np.flatnonzero((before != after).any(axis=0))
+    tree = KDTree(xy_um[near], balanced_tree=False)
+    first, second = near[tree.query_pairs(SAME_UM, output_type="ndarray")].T
+    apart = searches[places(xy_um[first])] != searches[places(xy_um[second])]
+    return np.where(wanted[places(xy_um[first])], second, first)[apart]
+
+
+def workers(threads: int | None) -> ThreadPoolExecutor:
+    cv2.setNumThreads(1)  # its own threads would only wait for a core
+    # Once glibc has freed this much at once, it keeps the memory of each block's pictures for the
+    # next. Otherwise the system has to clear new pages for them.
+    np.empty(2**25 - 2**16, np.uint8)
+    return ThreadPoolExecutor(threads or cv2.getNumberOfCPUs())  # heeds a container's limit
 
 
 def in_parallel(
@@ -99,7 +141,7 @@ def in_parallel(
     progress: Progress | None,
 ) -> Iterator[tuple[Block, T]]:
     """Yield each block with its result, in order."""
-    with ThreadPoolExecutor(threads or cv2.getNumberOfCPUs()) as pool:  # heeds a container's limit
+    with workers(threads) as pool:
         for done, result in enumerate(pool.map(function, chosen)):
             if progress:
                 progress(step, done + 1, len(chosen))
@@ -146,8 +188,8 @@ def _read(slide: Slide, corners_um: Points, spacing_um: float) -> tuple[Rgb, Poi
 
 def _resampled(rgb: Rgb, box_px: Points, corners_um: Points, spacing_um: float) -> View:
     width, height = np.rint((corners_um[1] - corners_um[0]) / spacing_um).astype(int).tolist()
-    left, top, right, bottom = box_px.ravel().tolist()
-    if (box := (left, top, right, bottom)) != (0, 0, width, height):
-        picture = Image.fromarray(rgb).resize((width, height), Image.Resampling.BICUBIC, box)
-        rgb = np.asarray(picture)
+    if box_px.tolist() != [[0, 0], [width, height]]:
+        from pathology.resampling import resampled  # Numba is slow to load
+
+        rgb = resampled(rgb, box_px, (width, height))
     return View(rgb, corners_um[0], spacing_um)

@@ -156,6 +156,18 @@ def test_only_needed_blocks_are_searched_and_asking_for_more_changes_no_feature(
     assert len(summarised(needed).squares) == 4
 
 
+def test_mucosa_beside_stroma_is_searched_only_on_request_and_then_each_nucleus_counts_once(data):
+    rgb = section(data, "MSSS", "MMST")
+    drawn = [pathology.Polygon((np.array([[960.0, 448], [1024, 448], [1024, 512], [960, 512]]),))]
+    needed, every = (analysed(rgb, outline=drawn, every_nucleus=x) for x in (False, True))
+    assert needed.searched[:, :4].mean() < 0.3
+    assert needed.searched[:4, 5:8].all()
+    assert summarised(needed) == summarised(every)
+    whole = Network()(rgb).nuclei().xy_um
+    assert len(every.nuclei.kind) == pytest.approx(len(whole), rel=0.005)
+    assert not KDTree(every.nuclei.xy_um).query_pairs(1)
+
+
 def test_glass_that_is_even_at_low_power_is_never_read(drawn):
     class Watched(Picture):
         def read(self, x, y, width, height):
@@ -260,7 +272,9 @@ def test_of_a_nucleus_that_two_blocks_saw_the_wanted_copy_stays_with_its_outline
     corners, counts = np.arange(26.0).reshape(-1, 2), np.array([4, 3, 3, 3])
     cells = Cells(xy, np.arange(4), corners_um=corners, corner_counts=counts)
     wanted = np.arange(16)[None] >= 8
-    kept = cells.without(tiling.seen_twice(xy, wanted))
+    searches = 1 + wanted
+    kept = cells.without(tiling.seen_twice(xy, searches, wanted))
     assert kept.kind.tolist() == [1, 2, 3]
     assert [x.tolist() for x in kept.outlines()] == [x.tolist() for x in cells.outlines()][1:]
-    assert tiling.seen_twice(xy, ~wanted).tolist() == [3]
+    assert tiling.seen_twice(xy, searches, ~wanted).tolist() == [3]
+    assert not len(tiling.seen_twice(xy, np.ones_like(searches), wanted))
