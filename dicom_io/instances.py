@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -78,6 +78,7 @@ class Instance:
     series_uid: str
     patient: Patient
     known_digest: str | None = None
+    known_top: Top | None = field(default=None, compare=False, repr=False)
 
     @cached_property
     def header(self) -> Dataset:
@@ -88,17 +89,19 @@ class Instance:
     @cached_property
     def top(self) -> Dataset:
         """Its top-level attributes of up to 4 KiB, which cost little whatever the file's size."""
-        with reading(self.name):
-            return read_top(self.path).dataset()
+        return self._top().dataset()
+
+    def only(self, *keywords: str) -> Dataset:
+        """These attributes of `top`, without the cost of the rest."""
+        return self._top().only(keyword_dict[each] for each in ("SpecificCharacterSet", *keywords))
 
     @cached_property
     def placing(self) -> Dataset:
         """What says where a CT image lies. Most of a series is never read any further."""
-        with reading(self.name):
-            top = read_top(self.path)
+        top = self._top()
         if any(tag in top for tag in GROUP_TAGS) or not top.long.keys().isdisjoint(PLACING_TAGS):
             return self.header
-        return decode((top.short[tag] for tag in PLACING_TAGS if tag in top.short), top.syntax)
+        return top.only(PLACING_TAGS)
 
     @cached_property
     def planes(self) -> tuple[Plane, ...]:
@@ -113,9 +116,18 @@ class Instance:
         with self.path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
 
+    def _top(self) -> Top:
+        with reading(self.name):
+            return self.known_top or read_top(self.path)
 
-def read_instance(path: Path, name: str | None = None, digest: str | None = None) -> Instance:
-    """Identify a file and refuse it if it is cut short or past a limit. No pixel is decoded."""
+
+def read_instance(
+    path: Path, name: str | None = None, digest: str | None = None, *, keep_top: bool = False
+) -> Instance:
+    """Identify a file and refuse it if it is cut short or past a limit. No pixel is decoded.
+
+    `keep_top` saves walking the file again, and holds some 25 KB for a CT slice.
+    """
     name = name or str(path)
     with reading(name):
         try:
@@ -125,7 +137,8 @@ def read_instance(path: Path, name: str | None = None, digest: str | None = None
             raise DicomError(f"{name}: it is truncated, or is not DICOM: {error}.") from None
         except TooLargeError as error:
             raise TooLargeError(f"{name}: {error}.") from None
-    return Instance(path, name, kind.role, instance_uid, kind.series_uid, kind.patient, digest)
+    known = digest, top if keep_top else None
+    return Instance(path, name, kind.role, instance_uid, kind.series_uid, kind.patient, *known)
 
 
 def find_instances(paths: Iterable[Path]) -> Iterator[Instance]:
@@ -204,7 +217,7 @@ def _identify(top: Top) -> tuple[_Kind, str]:
         raise MalformedError(f"it has no {kind.content}")
     if length < kind.pixel_bytes:
         raise MalformedError("it has fewer pixels than it declares")
-    return kind, _one_uid(decode([top.short[INSTANCE_UID]], top.syntax), "SOPInstanceUID")
+    return kind, _one_uid(top.only([INSTANCE_UID]), "SOPInstanceUID")
 
 
 @lru_cache(maxsize=64)  # decoding these for every slice would be a fifth of the cost of receiving

@@ -54,6 +54,9 @@ class Top:
     def __contains__(self, tag: int) -> bool:
         return tag in self.short or tag in self.long
 
+    def only(self, tags: Iterable[int]) -> Dataset:
+        return decode((self.short[tag] for tag in tags if tag in self.short), self.syntax)
+
     def dataset(self) -> Dataset:
         dataset = decode(self.short.values(), self.syntax)
         dataset.file_meta = FileMetaDataset()

@@ -40,7 +40,7 @@ class Arrival:
 
     def read(self) -> Instance:
         self.close()
-        return read_instance(self.path, NAME, self._hash.hexdigest())
+        return read_instance(self.path, NAME, self._hash.hexdigest(), keep_top=True)
 
     def discard(self) -> None:
         """Remove the file, unless it has been moved away."""

@@ -69,6 +69,11 @@ class Intake:
     def file_all(self) -> None:
         self._inbox.file_all(self.settings.quiet_s)
 
+    def file_next(self) -> None:
+        """One turn of the node's loop: a series is filed in batches, and its end at once."""
+        self._inbox.gather()
+        self.file_all()
+
     def write_notes(self) -> None:
         with self._lock:
             notes = self._notes.copy()

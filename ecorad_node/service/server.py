@@ -52,7 +52,7 @@ def serve(data: Path, settings: Settings) -> None:
         _bind(parts, http, settings.console_port)
 
         parts.enter_context(loops)
-        loops.start("inbox", intake.file_all, POLL_S / 2)
+        loops.start("inbox", intake.file_next, inbox.PAUSE_S)
         loops.start("audit", intake.write_notes, 2)
         loops.start("dispatch", Dispatcher(folder, running), POLL_S)
         loops.start("heartbeat", running.beat, 1)

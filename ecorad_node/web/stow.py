@@ -1,6 +1,8 @@
 """STOW-RS: instances are streamed to disk, and listed as stored only once they are kept."""
 
+from collections import deque
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, tostring
@@ -25,6 +27,7 @@ Keep = Callable[[Instance, Caller], None]
 
 JSON, XML = "application/dicom+json", "application/dicom+xml"
 BATCH_BYTES = 2**20  # handing each small chunk to a thread would cost more than writing it
+MOST_WAITING = 16  # parts of one request that are written and not yet kept
 DOCUMENTED = {
     "requestBody": {
         "required": True,
@@ -39,17 +42,25 @@ DOCUMENTED = {
 
 @dataclass
 class _Upload:
+    """Parts are kept while the next are written: by one thread, as the later of two counts."""
+
     parts: Parts
     keep: Keep
     caller: Caller
     study_uid: str | None
     stored: list[Dataset] = field(default_factory=list)
     failed: list[Dataset] = field(default_factory=list)
+    keeper: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(1))
+    _waiting: deque[Future[None]] = field(default_factory=deque)
 
     def feed(self, batch: bytes) -> None:
         for part in self.parts.feed(batch):
-            self._take(part)
-            part.unlink(missing_ok=True)
+            self.wait(but_for=MOST_WAITING - 1)
+            self._waiting.append(self.keeper.submit(self._take, part))
+
+    def wait(self, but_for: int = 0) -> None:
+        while len(self._waiting) > but_for or (self._waiting and self._waiting[0].done()):
+            self._waiting.popleft().result()
 
     def _take(self, part: Path) -> None:
         """A failing disk fails the whole request, since many senders take a 202 for success."""
@@ -57,8 +68,8 @@ class _Upload:
         try:
             instance = self.parts.read(part)
             with reading(NAME):
-                sop_class = text(instance.top, "SOPClassUID")
-                study_uid = text(instance.top, "StudyInstanceUID")
+                uids = instance.only("SOPClassUID", "StudyInstanceUID")
+                sop_class, study_uid = text(uids, "SOPClassUID"), text(uids, "StudyInstanceUID")
             if ONE_UID.fullmatch(sop_class) and ONE_UID.fullmatch(instance.uid):
                 item.ReferencedSOPClassUID, item.ReferencedSOPInstanceUID = sop_class, instance.uid
             if self.study_uid not in (None, study_uid):
@@ -70,6 +81,7 @@ class _Upload:
             item.FailureReason = messages.NOT_AUTHORIZED if unwanted else reason
             item.ErrorComment = plain_cause(error, NAME).replace("\\", "/")[:64]
             self.failed.append(item)
+            part.unlink(missing_ok=True)
         else:
             self.stored.append(item)
 
@@ -118,6 +130,7 @@ def stow_routes(folder: Folder, settings: Settings, keep: Keep) -> APIRouter:
                 await _read(request, upload)
             finally:
                 under_way.remove(parts)
+                await run_in_threadpool(upload.keeper.shutdown)
         if upload.failed:
             detail = f"{len(upload.failed)} instances; the first: {upload.failed[0].ErrorComment}"
             await run_in_threadpool(note, folder, token, "was refused", detail=detail)
@@ -155,6 +168,7 @@ async def _read(request: Request, upload: _Upload) -> None:
             if size >= BATCH_BYTES or not chunk:  # the last chunk is empty
                 await run_in_threadpool(upload.feed, b"".join(batch))
                 batch, size = [], 0
+        await run_in_threadpool(upload.wait)
         upload.parts.finish()
     except DicomError as error:
         raise HTTPException(413 if isinstance(error, TooLargeError) else 400, str(error)) from None

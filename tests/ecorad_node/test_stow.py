@@ -1,5 +1,6 @@
 import errno
 import socket
+import time
 import tracemalloc
 from xml.etree import ElementTree
 
@@ -12,6 +13,7 @@ from pydicom import Dataset, dcmread
 
 from dicom_io.network.web import WebArchive
 from ecorad_node.store import inbox, schema
+from ecorad_node.web import stow
 from tests.support.archives import HOST, orthanc
 from tests.support.dicom import altered
 from tests.support.patients import clinical_row, write_small_patient
@@ -95,6 +97,19 @@ def test_each_failure_is_listed_with_its_reason(node, patient, tmp_path):
     assert not list(node.folder.incoming.iterdir())
 
 
+def test_the_answer_waits_until_every_part_is_kept_in_its_order(node, patient, monkeypatch):
+    contents, kept = [each.read_bytes() for each in patient(14)[:5]], []
+
+    def keep(instance, _):
+        time.sleep(0.05 * (instance.path.read_bytes() in contents[::2]))  # a slow disk
+        kept.append(instance.path.read_bytes())
+
+    monkeypatch.setattr(node.intake, "keep", keep)
+    monkeypatch.setattr(stow, "MOST_WAITING", 3)
+    answer = node.sender.post(STUDIES, **multipart(*contents))
+    assert (answer.status_code, kept) == (200, contents)
+
+
 def test_the_answer_can_be_xml(node, image):
     options = multipart(image.read_bytes())
     options["headers"]["Accept"] = "application/dicom+xml"
@@ -116,9 +131,10 @@ def test_a_request_that_fails_as_a_whole(node, image, monkeypatch):
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(inbox, "move_durably", full)
+    monkeypatch.setattr(inbox, "sync", full)
     answer = node.sender.post(STUDIES, **whole)
     assert (answer.status_code, "No space" in answer.text) == (503, True)
+    assert not list(node.folder.inbox.glob(f"*{inbox.UNSYNCED}"))
     assert not list(node.folder.incoming.iterdir())
 
 
