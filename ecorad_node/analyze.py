@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -25,7 +25,12 @@ from ecorad_node.report.chain import Current, NewReport, next_report
 from ecorad_node.report.files import file_name, show_same_ct
 from ecorad_node.result import Outcome
 from ecorad_node.rules.diameter import with_role
-from ecorad_node.rules.identity import record_for, require_patient_id, unmatched_note
+from ecorad_node.rules.identity import (
+    count_namesakes,
+    record_for,
+    require_patient_id,
+    unmatched_note,
+)
 from ecorad_node.settings import Settings
 from ecorad_node.settings.peers import DOCUMENTS, Output
 from ecorad_node.settings.routing import marks_tumour
@@ -50,19 +55,16 @@ def analyze(
     )
     if not patients:
         raise NodeError(f"{', '.join(map(str, paths))}: there is no CT, outline or slide here.")
-    # Viewers drop the issuer from what they save, so lines without one make no second patient.
-    namesakes = Counter(
-        patient_id
-        for (patient_id, issuer), files in patients.items()
-        if issuer or any(each.role is not Role.MEASUREMENT for each in files)
-    )
+    same_id = defaultdict(list)
+    for (patient_id, issuer), instances in patients.items():
+        same_id[patient_id].append((issuer, any(x.role is not Role.MEASUREMENT for x in instances)))
     rows = defaultdict(list)
     for row in records:
         rows[row.patient_id].append(row)
     for patient_id, issuer in sorted(patients):
         # Taken out, so that its pixels are freed before the next patient's are read.
         instances = patients.pop((patient_id, issuer))
-        record = record_for(issuer, rows[patient_id], namesakes[patient_id] or 1)
+        record = record_for(issuer, rows[patient_id], count_namesakes(same_id[patient_id]))
         folder = _folder(out, patient_id, issuer)
         with TemporaryDirectory() as cache:  # for what the pictures need
             outcome = assess(Case(instances, record, final=True), scoring, Path(cache))

@@ -37,6 +37,14 @@ def record_for(issuer: str, records: Sequence[Record], namesakes: int) -> Record
     return fitting[-1] if fitting else None
 
 
+def count_namesakes(patients: Sequence[tuple[str, bool]]) -> int:
+    """Count those with one id, from each one's issuer and whether they have more than lines.
+
+    Viewers drop the issuer from what they save, so lines without one make no second patient.
+    """
+    return sum(bool(issuer) or has_images for issuer, has_images in patients) or len(patients)
+
+
 def unmatched_note(records: Sequence[Record]) -> str:
     """Why none of the records with a patient's id is theirs."""
     if any(not record.issuer for record in records):

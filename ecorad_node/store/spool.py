@@ -11,6 +11,7 @@ from sqlalchemy import Connection, Row, exists, func, or_, select
 
 from dicom_io.instances import Instance, Patient, Role
 from ecorad_node.errors import NotFoundError
+from ecorad_node.rules.identity import count_namesakes
 from ecorad_node.store import audit, cases, jobs, names, schema, trash
 from ecorad_node.store.folder import Folder
 from ecorad_node.store.schema import Lane, Standing, instances
@@ -62,11 +63,11 @@ def enter(db: Connection, arrivals: Sequence[Arrival], quiet_s: float) -> list[d
     if first_versions:
         db.execute(instances.insert(), first_versions)
     news = first_versions + [row for row in resent if _index_again(db, row)]
-    for case_id, is_slide in {
-        (x["case_id"], x["role"] is Role.SLIDE) for x in news if x["case_id"]
-    }:
-        _wake(db, case_id, is_slide, quiet_s)
-    for case_id, name in {(x["case_id"], x["patient"]["name"]) for x in news if x["case_id"]}:
+    news = [row for row in news if row["case_id"]]
+    for by_slide in (False, True):
+        if woken := {x["case_id"] for x in news if (x["role"] is Role.SLIDE) == by_slide}:
+            _wake(db, woken, by_slide, quiet_s)
+    for case_id, name in {(x["case_id"], x["patient"]["name"]) for x in news}:
         names.add(db, case_id, name)
     return first_versions + resent
 
@@ -94,11 +95,13 @@ def _index_again(db: Connection, row: dict[str, Any]) -> bool:
     return True
 
 
-def _wake(db: Connection, case_id: int, by_slide: bool, quiet_s: float) -> None:
-    cases.update(db, case_id, received_at=time.time(), swept=False, closed_at=None)
-    which = schema.cases.c.id == case_id
+def _wake(db: Connection, case_ids: set[int], by_slide: bool, quiet_s: float) -> None:
+    which = schema.cases.c.id.in_(case_ids)
+    reopened = schema.cases.update().where(which)
+    db.execute(reopened.values(received_at=time.time(), swept=False, closed_at=None))
     if by_slide:  # it neither voids nor puts off a report on the CT
-        jobs.retry(db, case_id, Lane.SLIDES)
+        for case_id in case_ids:
+            jobs.retry(db, case_id, Lane.SLIDES)
         jobs.schedule(db, which, Lane.REPORT, quiet_s, postpone=False)
     else:
         cases.touch(db, which, quiet_s)
@@ -134,16 +137,12 @@ def series_sizes(db: Connection, uids: Sequence[str]) -> dict[str, tuple[int, in
 
 
 def namesakes(db: Connection, patient_id: str) -> int:
-    """How many patients with this id have images. Those whose images have expired still count.
-
-    Viewers drop the issuer from what they save, so lines without one make no second patient.
-    """
+    """How many patients with this id have images. Those whose images have expired still count."""
     case = schema.cases.c
     files = exists().where(instances.c.case_id == case.id, IS_CURRENT)
-    is_sure = (case.issuer != "") | case.expired | files.where(instances.c.role != Role.MEASUREMENT)
-    query = select(is_sure).where(case.patient_id == patient_id, files | case.expired)
-    found = db.scalars(query).all()
-    return sum(found) or len(found)
+    images = case.expired | files.where(instances.c.role != Role.MEASUREMENT)
+    query = select(case.issuer, images).where(case.patient_id == patient_id, files | case.expired)
+    return count_namesakes([(issuer, has_images) for issuer, has_images in db.execute(query)])
 
 
 def as_instance(folder: Folder, row: Row[Any]) -> Instance:
