@@ -36,27 +36,27 @@ def render(folder: Folder, report_uid: str, output: Output, settings: Settings) 
     with folder.reading() as db:
         report = outbox.by_uid(db, report_uid, output)
         case = cases.get(db, report.case_id)
-        earlier = [each.uid for each in outbox.history(db, case.id) if each.id < report.id]
+        earlier = [each for each in outbox.history(db, case.id) if each.id < report.id]
     if output in (Output.SR, Output.OUTLINE):
         return folder.file(report.sha256).read_bytes()
     if output is Output.FHIR:
         from ecorad_node.fhir.risk import risk_assessment
 
         return risk_assessment(
-            earlier[0] if earlier else report.uid,
+            earlier[0].uid if earlier else report.uid,
             case.patient_id,
             case.issuer,
             report.uid,
             report.created_at,
             report.result,
-            len(earlier) + 1,
+            [each.result for each in earlier],
             settings.fhir_issuers,
         )
     content = {
         "patient_id": case.patient_id,
         "issuer": case.issuer,
         "report": report.uid,
-        "replaces": earlier[-1] if earlier else None,
+        "replaces": earlier[-1].uid if earlier else None,
         "result": report.result,
     }
     return json.dumps(content, indent=2).encode()

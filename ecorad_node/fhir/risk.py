@@ -1,7 +1,7 @@
 """Writes a stored result as a RiskAssessment."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from html import escape
 from typing import Any
@@ -27,12 +27,12 @@ def risk_assessment(
     report_uid: str,
     created_at: float,
     result: dict[str, Any] | None,
-    version: int,
+    earlier: Sequence[dict[str, Any] | None],
     issuers: Issuers | None = None,
 ) -> bytes:
     """`case_key` is the resource's id: the UID of the case's first report, which leads back to it.
 
-    `version` counts the case's reports from 1, and `issuers` is the setting `fhir_issuers`.
+    `earlier` are the results of the reports before, and `issuers` is the setting `fhir_issuers`.
     """
     found = None if result is None else Result.from_stored(result)
     conclusion = sentences.conclusion(found) if found else WITHDRAWN
@@ -42,7 +42,8 @@ def risk_assessment(
         notes += [f"Assumed: {each}" for each in found.assumptions]
         notes += [*sentences.comments(found), *sentences.provenance(found)]
         predictions = list(_predictions(found))
-        status = "preliminary" if not predictions else "final" if version == 1 else "amended"
+        was_final = any(each and each["prediction"]["estimate"] for each in earlier)
+        status = "preliminary" if not predictions else "amended" if was_final else "final"
     resource = {
         "id": case_key,
         "text": {

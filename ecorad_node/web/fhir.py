@@ -109,10 +109,10 @@ def fhir_routes(folder: Folder, settings: Settings) -> APIRouter:
     def assessment(token: Token, case: Row[Any], chain: list[Row[Any]]) -> Any:
         from ecorad_node.fhir.risk import risk_assessment
 
-        last, patient = chain[-1], (case.patient_id, case.issuer)
-        report = last.uid, last.created_at, last.result, len(chain)
+        last, earlier = chain[-1], [each.result for each in chain[:-1]]
+        about = chain[0].uid, case.patient_id, case.issuer, last.uid, last.created_at
         note(folder, token, "saw risk assessment", case.id, detail=last.uid)
-        return json.loads(risk_assessment(chain[0].uid, *patient, *report, settings.fhir_issuers))
+        return json.loads(risk_assessment(*about, last.result, earlier, settings.fhir_issuers))
 
     @router.get("/RiskAssessment/{name}")
     def read(token: Viewer, name: str) -> Any:

@@ -20,6 +20,7 @@ from ecorad_node.store import schema
 from tests.support.archives import HOST, free_port
 from tests.support.dicom import instances, numbers
 from tests.support.mcode import MRN, bundle, identifier, observation, whole_bundle
+from tests.support.patients import clinical_row
 from tests.support.web import web_node
 
 SOUTH = "http://south.test/mrn"
@@ -102,13 +103,28 @@ def test_a_stage_comes_in_and_its_risk_goes_out(node, patient):
     assert "007" not in [x.patient_id for x in node.rows(schema.stagings)]
 
 
+def test_an_estimate_amends_only_an_earlier_estimate(node, patient):
+    def status():
+        case = node.settle()[-1]
+        sent = json.loads((node.scratch / "out" / f"{case.report_uid}.fhir.json").read_bytes())
+        assert node.viewer.get(f"/fhir/RiskAssessment/{sent['id']}").json() == sent
+        return sent["status"]
+
+    node.receive(*patient(1))
+    found = [status()]
+    for stage in ("pT2", "pTX", "pT3"):
+        node.stage(clinical_row(1, t_stage=stage))
+        found.append(status())
+    assert found == ["preliminary", "final", "preliminary", "amended"]
+
+
 def test_the_numbers_are_those_of_the_structured_report(synthetic, run_case):
     outcome = run_case(synthetic)
     report = next_report(outcome, instances(synthetic), None, Settings())
     shown = numbers(dcmread(io.BytesIO(report.content)))
     arguments = "2.25.1", "<b>7", "St Mary", report.uid, 1.8e9, json.loads(outcome.result.to_json())
-    content = risk_assessment(*arguments, 1)
-    assert content == risk_assessment(*arguments, 1)
+    content = risk_assessment(*arguments, [])
+    assert content == risk_assessment(*arguments, [])
     *survival, group = json.loads(content)["prediction"]
     assert len(survival) == 4
     assert all(x["probabilityDecimal"] == shown[x["outcome"]["text"]] for x in survival)
@@ -121,7 +137,7 @@ def test_the_numbers_are_those_of_the_structured_report(synthetic, run_case):
 def test_a_segments_label_stays_text_in_a_note(synthetic, run_case):
     result = json.loads(run_case(synthetic).result.to_json())
     result["ct"]["segment_label"] = "![a](b) <i>"
-    notes = json.loads(risk_assessment("2.25.1", "7", "", "2.25.1", 0, result, 1))["note"]
+    notes = json.loads(risk_assessment("2.25.1", "7", "", "2.25.1", 0, result, []))["note"]
     assert any(r"(!\[a](b) \<i>)" in each["text"] for each in notes)
 
 
@@ -225,7 +241,7 @@ def server(answers):
 
 
 def test_a_delivery_counts_only_when_the_server_has_stored_it():
-    resource = risk_assessment("2.25.1", "PRIVATE", "", "2.25.2", 0, None, 2)
+    resource = risk_assessment("2.25.1", "PRIVATE", "", "2.25.2", 0, None, [])
     failures = [(422, b'{"issue": "PRIVATE"}'), (500, b"PRIVATE"), (307, b""), (200, b"<html>")]
     refusal = b'{"resourceType": "OperationOutcome", "issue": [{"severity": "error"}]}'
     failures += [(200, b'{"error": "log in"}'), (200, refusal)]
