@@ -66,10 +66,10 @@ def _keep(visit: Visit, arrival: Arrival) -> str:
     try:
         instance = arrival.read()
         rule = first_rule(console.settings.rules, instance, visit.actor)
-        role = with_role(instance, bool(rule and rule.marks_tumour)).role
+        instance = with_role(instance, bool(rule and rule.marks_tumour))
         console.keep(instance, Caller(visit.actor, ""))
     except DicomError as error:
         cause = plain_cause(error, NAME) if is_dicom(arrival.path) else "it is not a DICOM file"
         visit.note("was refused", detail=f"an upload: {cause}", once=True)
         raise HTTPException(422, f"{cause[:1].upper()}{cause[1:]}.") from None
-    return Role.OTHER if rule and rule.action is Action.DISCARD else role
+    return Role.OTHER if rule and rule.action is Action.DISCARD else instance.role

@@ -1,11 +1,15 @@
 import re
+from unittest.mock import patch
 
 import pytest
+from pydicom import dcmread
 
+from dicom_io.lines import read_lines
 from ecorad_node.console import table
 from ecorad_node.store import schema
 from nomogram.tables import Limits
 from tests.support.console import words
+from tests.support.viewers import measurement
 from tests.support.workbooks import workbook
 
 HEADER = "patient_id,t_stage,n_stage,age\n"
@@ -90,3 +94,12 @@ def test_images_come_in_under_the_users_name_and_bad_ones_say_why(node, person, 
     assert (case.patient_id, case.state) == ("SYNTHETIC-901", "reported")
     sent = {(x.actor, x.detail) for x in node.trail(case_id=case.case) if x.action == "sent"}
     assert sent == {(f"console user {client.name}", x) for x in ("5 ct", "1 outline")}
+
+
+def test_a_measurement_is_parsed_once_on_its_way_in(node, person, scan, tmp_path):
+    line = measurement(tmp_path / "m.dcm", dcmread(scan()[0]), ("Tumour", [(7, 20), (33, 20)]))
+    with patch("ecorad_node.rules.diameter.read_lines", wraps=read_lines) as parser:
+        answer = person("clinician").upload("/upload/image", line.read_bytes())
+        node.intake.file_all()
+    assert (answer.json()["kind"], parser.call_count) == ("measurement", 1)
+    assert max(node.rows(schema.instances)).role == "measurement"
