@@ -5,21 +5,24 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from dicom_io.displays import pdf_of
+from dicom_io.errors import DicomError
 from dicom_io.instances import Instance, Role, find_instances, read_instance
 from dicom_io.versions import distinct
 from ecorad_node.case import Case
 from ecorad_node.errors import NodeError
 from ecorad_node.files import move_durably, write_durably
 from ecorad_node.models import Scoring
+from ecorad_node.outlining.drafts import new_drafts
 from ecorad_node.pipeline import assess
 from ecorad_node.printout.documents import Documents, make_documents
-from ecorad_node.remarks import State
+from ecorad_node.remarks import Remarks, State
 from ecorad_node.report import sentences
 from ecorad_node.report.chain import Current, NewReport, next_report
 from ecorad_node.report.files import file_name, show_same_ct
@@ -67,7 +70,8 @@ def analyze(
         record = record_for(issuer, rows[patient_id], count_namesakes(same_id[patient_id]))
         folder = _folder(out, patient_id, issuer)
         with TemporaryDirectory() as cache:  # for what the pictures need
-            outcome = assess(Case(instances, record, final=True), scoring, Path(cache))
+            case = _with_drafts(Case(instances, record, final=True), folder, Path(cache))
+            outcome = assess(case, scoring, Path(cache))
             if outcome.remarks.refused:
                 outcome = Outcome(State.HELD, tuple(outcome.remarks.refused))
             elif rows[patient_id] and not record:
@@ -92,6 +96,22 @@ def _folder(out: Path, patient_id: str, issuer: str) -> Path:
     if issuer or not re.fullmatch(r"[A-Z0-9][A-Z0-9-]{0,63}", patient_id):
         name += "_" + hashlib.sha256(f"{patient_id}\0{issuer}".encode()).hexdigest()[:10]
     return out / name
+
+
+def _with_drafts(case: Case, folder: Path, scratch: Path) -> Case:
+    """A viewer marks whatever it saves as manual, so only a draft's voxels give its copy away.
+
+    Those that an earlier run wrote are in `folder`, and the measurements give theirs again.
+    """
+    if not case.having(Role.OUTLINE):
+        return case
+    for each in new_drafts(case, (), (), Remarks()):
+        (scratch / file_name(each.uid, Output.OUTLINE)).write_bytes(each.content)
+    pattern, drafts = file_name("*", Output.OUTLINE), []
+    for path in (*folder.glob(pattern), *scratch.glob(pattern)):
+        with suppress(DicomError):
+            drafts.append(read_instance(path))
+    return replace(case, drafts=drafts)
 
 
 def _write_drafts(folder: Path, outcome: Outcome) -> Outcome:

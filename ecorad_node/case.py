@@ -14,7 +14,9 @@ class Case:
     """`final` means that no more CT slices will come. `senders` says who sent each instance.
 
     `own` holds the outlines that the node wrote, each with its approval unless it is a draft.
-    `aside` are outlines that a person has taken out. They serve only to know their copies by.
+    `aside` are outlines that a person has taken out. They serve only to know their copies by,
+    as do `drafts` that lie outside the case. `reported_as` holds the definitions of the slides'
+    features in its last report.
     """
 
     instances: Sequence[Instance]
@@ -24,6 +26,8 @@ class Case:
     senders: Mapping[str, str] = field(default_factory=dict)
     own: Mapping[str, Approval | None] = field(default_factory=dict)
     aside: Sequence[Instance] = ()
+    drafts: Sequence[Instance] = ()
+    reported_as: Mapping[str, str] = field(default_factory=dict)
 
     def having(self, role: Role) -> list[Instance]:
         return sorted((x for x in self.instances if x.role is role), key=lambda x: x.uid)

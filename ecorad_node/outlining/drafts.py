@@ -14,7 +14,6 @@ from ecorad_node.result import Draft
 from ecorad_node.rules import protocol
 from ecorad_node.rules.diameter import is_rectal, tumour_line
 from ecorad_node.settings.routing import Rule
-from nomogram.anatomy import Site
 
 
 def new_drafts(
@@ -49,7 +48,7 @@ def _draft(
         images = [each.instance for each in stack.slices if each.instance]
         if images[0].series_uid in outlined:
             return None
-        if protocol.body_sites(images[0].header) == {Site.ELSEWHERE}:
+        if protocol.is_of_another_part(images[0].header):
             raise DicomError(f"{measurement.name}: its CT is of another part of the body.")
         if (uid := drawing.draft_uid(stack, ends_mm)) in known:
             return None

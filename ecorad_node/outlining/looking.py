@@ -22,7 +22,6 @@ from ecorad_node.remarks import Remarks
 from ecorad_node.rules import protocol, review
 from ecorad_node.rules.review import ChosenTumour
 from ecorad_node.rules.tumour import laid_outlines
-from nomogram.anatomy import Site
 
 MOST_SLICES, MOST_PIXELS = 4000, 2048 * 2048
 EVERYWHERE = 1e6 * np.vstack([np.eye(3), -np.eye(3)])
@@ -120,7 +119,7 @@ def _check_usable(images: Sequence[Instance]) -> None:
         raise DicomError(GONE)
     if all(is_lossy(each.header) for each in images):
         raise DicomError(LOSSY)
-    if protocol.body_sites(images[0].header) == {Site.ELSEWHERE}:
+    if protocol.is_of_another_part(images[0].header):
         raise DicomError(ELSEWHERE)
 
 

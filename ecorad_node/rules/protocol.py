@@ -141,3 +141,7 @@ def body_sites(header: Dataset) -> set[Site]:
     if any(_ABDOMEN.search(words(text(header, keyword))) for keyword in keywords):
         named.discard(Site.ELSEWHERE)
     return named
+
+
+def is_of_another_part(header: Dataset) -> bool:
+    return body_sites(header) == {Site.ELSEWHERE}

@@ -64,7 +64,8 @@ def laid_outlines(case: Case, remarks: Remarks) -> list[ChosenTumour]:
 
 def _machine_outlines_not_in_use(case: Case) -> list[ChosenTumour]:
     passed_over, found = case.passed_over, list[ChosenTumour]()
-    for outline in (*case.aside, *(x for x in case.instances if x.uid in passed_over)):
+    replaced = (each for each in case.instances if each.uid in passed_over)
+    for outline in (*case.aside, *case.drafts, *replaced):
         with suppress(DicomError, HoldError):
             automatic = [each for each in read_segments(outline) if each.by_machine]
             if tumour := segment.pick_tumour(automatic):
@@ -128,10 +129,10 @@ def _outside(tumour: Segment) -> HoldError:
 
 def _lay(chosen: Segment, case: Case, remarks: Remarks) -> ChosenTumour | None:
     series = series_of(chosen, case.having(Role.CT))
-    own_sites, body_sites = segment.sites(chosen), protocol.body_sites(series[0].header)
-    if not own_sites and body_sites == {Site.ELSEWHERE}:
+    own_sites, header = segment.sites(chosen), series[0].header
+    if not own_sites and protocol.is_of_another_part(header):
         raise _outside(chosen)
-    rectal = Site.RECTUM in own_sites | body_sites
+    rectal = Site.RECTUM in own_sites | protocol.body_sites(header)
 
     def unmeasurable(images: Sequence[Instance], reason: str) -> ChosenTumour:
         verdict = Protocol(protocol.scan_date(images[0].header), (reason,))

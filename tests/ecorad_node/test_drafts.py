@@ -230,6 +230,18 @@ def test_analyze_writes_a_draft_unless_the_series_has_an_outline(ct, line, outli
     assert assess(Case(files, None, final=True), Scoring(Settings())).drafts == ()
 
 
+def test_analyze_knows_a_drafts_copy_without_the_draft(ct, line, tmp_path):
+    def state(out, *paths):
+        (found,) = analyze([ct, *paths], [], tmp_path / out, Settings())
+        return found.outcome.state
+
+    state("out", line)
+    (draft,) = tmp_path.glob("out/*/*.dcm")
+    copy, edited = (saved_again(draft, edited=x, kind="MANUAL") for x in (False, True))
+    assert state("out", copy) == state("other", line, copy) == "waiting"
+    assert state("out", line, edited) == "reported"
+
+
 def test_the_command_writes_the_same_voxels_in_every_form(ct, line, image, outline, tmp_path):
     ends = ",".join(map(str, in_mm(image, DIAMETER).ravel()))
     scan = sitk.ReadImage(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(ct)))

@@ -95,7 +95,7 @@ BREAKS = [
         "ecorad_node/rules/tumour.py",
         "ecorad_node/test_rules_outline.py",
         a_segment_outside_the_bowel_holds="Site.ELSEWHERE in segment.sites(tumour)",
-        a_scan_outside_the_bowel_holds="body_sites == {Site.ELSEWHERE}",
+        a_scan_outside_the_bowel_holds="protocol.is_of_another_part(header)",
         a_case_is_one_tumour="len(candidates) > 1",
     ),
     *_in(
