@@ -30,7 +30,7 @@ def deliver(folder: Folder, name: str, settings: Settings, documents_for_s: floa
     """
     with folder.reading() as db:
         queue = outbox.waiting(db, name, settings.commit_wait_s)
-    stuck, until = set(), math.inf
+    stuck, until, all_went = set(), math.inf, True
     for item in queue:
         if is_document := item.output in EXTRAS:
             until = min(until, time.monotonic() + documents_for_s)
@@ -53,15 +53,17 @@ def deliver(folder: Folder, name: str, settings: Settings, documents_for_s: floa
                     outbox.put_off(db, item, cause, settings.commit_wait_s)
                     continue
                 outbox.note_error(db, item, cause)
-            stuck.add(item.case_id)
+            all_went = False
             if not isinstance(error, NotStoredError):
                 break
+            if item.error != cause:  # refused twice alike, it holds up no correction
+                stuck.add(item.case_id)
         else:
             what = f"{item.output} of report" if item.output in DOCUMENTS else "report"
             what = item.output if item.output == Output.OUTLINE else what
             log.info("Case %d: %s %s sent to %s.", item.case_id, what, item.uid, name, extra=about)
             metrics.DELIVERIES.labels(name, "sent").inc()
-    return not stuck
+    return all_went
 
 
 def _send(folder: Folder, item: Row[Any], settings: Settings) -> None:

@@ -18,6 +18,7 @@ from ecorad_node.store.schema import IS_REPORT, UNDELIVERED, cases, deliveries, 
 RESEND_AFTER_S = 5
 LONGEST_PUT_OFF_S = 600
 OVERTAKEN = "It was replaced before it was delivered."
+UNCOMMITTED = "It is stored there, but the archive is yet to commit to it."
 
 _ITS_DELIVERIES = exists().where(deliveries.c.report_id == reports.c.id)
 # For a query on cases: one of its reports is still in a queue, or has never had one.
@@ -29,7 +30,7 @@ HAS_UNDELIVERED = exists().where(
 
 _ITEMS = select(
     *(reports.c.case_id, reports.c.uid, reports.c.created_at),
-    *(deliveries.c.destination, deliveries.c.output),
+    *(deliveries.c.destination, deliveries.c.output, deliveries.c.report_id, deliveries.c.error),
 ).join_from(reports, deliveries)
 
 
@@ -179,14 +180,25 @@ def put_off(db: Connection, item: Row[Any], error: str, commit_wait_s: float) ->
 
 
 def note_sent(db: Connection, item: Row[Any], transaction_uid: str) -> None:
-    update = deliveries.update().where(_delivery(item))
-    waits = "It is stored there, but the archive is yet to commit to it."
-    db.execute(update.values(sent_at=time.time(), transaction_uid=transaction_uid, error=waits))
+    sent = {"sent_at": time.time(), "transaction_uid": transaction_uid, "error": UNCOMMITTED}
+    db.execute(deliveries.update().where(_delivery(item)).values(sent))
+    _drop_refused(db, item)
+
+
+def _drop_refused(db: Connection, item: Row[Any]) -> None:
+    """Once a report has arrived, an earlier one that was turned down must never follow it."""
+    if item.output not in EXTRAS:
+        earlier = select(reports.c.id).filter_by(case_id=item.case_id)
+        earlier = earlier.where(reports.c.id < item.report_id)
+        way = deliveries.update().filter_by(destination=item.destination, output=item.output)
+        way = way.where(deliveries.c.report_id.in_(earlier), deliveries.c.error != UNCOMMITTED)
+        db.execute(way.where(UNDELIVERED).values(delivered_at=time.time(), error=OVERTAKEN))
 
 
 def note_delivered(db: Connection, item: Row[Any]) -> None:
     update = deliveries.update().where(_delivery(item))
     if db.execute(update.values(error=None, delivered_at=time.time())).rowcount:
+        _drop_refused(db, item)
         what = f"report {item.uid} as {item.output}"
         what = f"outline {item.uid}" if item.output == Output.OUTLINE else what
         audit.note(db, audit.NODE, "delivered", item.case_id, f"{what} to {item.destination}")
