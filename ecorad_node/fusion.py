@@ -1,6 +1,6 @@
 """Tells the model what has been measured, and finds how much its answer owes to the outline."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import ecorad
@@ -8,6 +8,8 @@ import pathology
 from ecorad_node import __version__
 from ecorad_node.result import CtFinding, OutlineRange, Provenance, StainFinding
 from nomogram import Model, Prediction, Record, RiskLimits, predict
+from nomogram.terms import group_of
+from pathology.reference import Method
 
 GROUPS = ("low", "intermediate", "high")
 
@@ -15,6 +17,15 @@ GROUPS = ("low", "intermediate", "high")
 def slide_features(stains: Sequence[StainFinding]) -> dict[str, float]:
     """The defined ones, by their names in a cohort's table."""
     return {name: x for each in stains for name, x in each.features.items() if x is not None}
+
+
+def without_terms(stains: Sequence[StainFinding], terms: Collection[str]) -> list[StainFinding]:
+    """Less the features behind these terms. Those of no signature go with the CD3 index."""
+
+    def kept(features: Mapping[str, float | None]) -> dict[str, float | None]:
+        return {k: x for k, x in features.items() if (group_of(k) or "morisita_cd3") not in terms}
+
+    return [replace(each, features=kept(each.features)) for each in stains]
 
 
 def measured_record(
@@ -60,7 +71,7 @@ def outline_range(
 
 
 def provenance(
-    model: Model, prediction: Prediction, limits: RiskLimits, used_slides: bool
+    model: Model, prediction: Prediction, limits: RiskLimits, slides: Method | None
 ) -> Provenance:
     used = model.submodel(prediction.submodel) if prediction.submodel else model.submodels[0]
     return Provenance(
@@ -72,5 +83,5 @@ def provenance(
         calibrated_for_site=used.calibrated_for_site,
         published_morisita_effect=model.morisita is not None,
         risk_limits=limits,
-        nuclei_network_sha256=pathology.network_checksum() if used_slides else None,
+        nuclei_network_sha256=slides.nuclei_network_sha256 if slides else None,
     )

@@ -1,35 +1,54 @@
 """Model files as the node meets them: which it can feed, and how they are kept."""
 
 import hashlib
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 
 import ecorad
 import pathology
 from ecorad_node.errors import NodeError
 from ecorad_node.files import write_durably
+from ecorad_node.measure.methods import keep_method, kept_methods
 from ecorad_node.settings import Settings
 from ecorad_node.settings.routing import Rule
 from nomogram import Model, load_model
 from nomogram.measured import DEFINITION_PREFIX
 from nomogram.terms import LABELS, is_imaging
+from pathology.reference import Method, current_method
 
 
-def slide_definitions(reference: pathology.Reference | None) -> dict[str, str]:
-    """How each term that comes from slides is measured."""
-    groups = pathology.feature_definitions(reference)
+def by_term(groups: Mapping[str, str]) -> dict[str, str]:
+    """The definitions of the slides' groups of features, under the names of a model's terms."""
     return {"morisita_cd3" if name == "morisita" else name: x for name, x in groups.items()}
+
+
+def pinned(model: Model) -> dict[str, str]:
+    """The definition that each of its terms was trained on, as far as its table said."""
+    return {term: x for term, x in model.definitions.items() if term in model.terms}
+
+
+def unlike(groups: Mapping[str, str], needed: Mapping[str, str]) -> dict[str, str]:
+    """Those of the slides' definitions that are not the `needed` ones, by term."""
+    return {term: x for term, x in by_term(groups).items() if needed.get(term, x) != x}
 
 
 def load_slide_reference(path: Path | None) -> pathology.Reference | None:
     return pathology.load_reference(path) if path else None
 
 
-def load_node_model(path: Path | None, reference: pathology.Reference | None = None) -> Model:
-    """Refuse a model whose coefficients do not hold for the features that the node measures."""
+def load_node_model(path: Path | None, methods: Sequence[Method] = ()) -> Model:
+    """Refuse a model whose coefficients do not hold for the features that the node measures.
+
+    Its slide features must be those of one of the `methods`, which default to today's.
+    """
     model = load_model(path)
     if path is None:
         return model
-    ours = {"ecorad": ecorad.DEFINITION, **slide_definitions(reference)}
+    method = min(
+        methods or [current_method()], key=lambda x: bool(unlike(x.definitions, pinned(model)))
+    )
+    ours = {"ecorad": ecorad.DEFINITION, **by_term(method.definitions)}
     for term in sorted(filter(is_imaging, model.terms)):
         if term not in ours:
             raise NodeError(f"{path}: it needs a {LABELS[term]}, which the node does not measure.")
@@ -60,21 +79,37 @@ def load_node_model(path: Path | None, reference: pathology.Reference | None = N
 class Scoring:
     """The models and the slide reference that settings name, each loaded once.
 
-    Relative paths are within `folder`. A `chosen` model goes before that of any rule.
+    Relative paths are within `folder`, which is a node's own. A `chosen` model goes before that of
+    any rule. It may be one for slides as they were measured earlier.
     """
 
     def __init__(
-        self, settings: Settings, folder: Path = Path(), chosen: str | None = None
+        self, settings: Settings, folder: Path | None = None, chosen: str | None = None
     ) -> None:
         self.settings, self._folder, self._chosen = settings, folder, chosen
         path = settings.slide_reference
-        self.reference = load_slide_reference(path and folder / path)
+        self.reference = load_slide_reference(self._within(path))
         self._models: dict[Path | None, Model] = {}
+
+    def _within(self, path: Path | None) -> Path | None:
+        return self._folder / path if path and self._folder else path
+
+    @cached_property
+    def method(self) -> Method:
+        """How slides are measured today."""
+        return current_method(self.reference)
+
+    @cached_property
+    def methods(self) -> list[Method]:
+        """Today's, and then the others by which the node may have measured a slide."""
+        kept = kept_methods(self._folder) if self._folder else []
+        return [self.method, *(each for each in kept if each != self.method)]
 
     def model(self, rule: Rule | None) -> Model:
         path = Path(f"{self._chosen}.json") if self._chosen else self.settings.model_for(rule)
         if path not in self._models:
-            self._models[path] = load_node_model(path and self._folder / path, self.reference)
+            methods = self.methods if self._chosen else [self.method] if path else []
+            self._models[path] = load_node_model(self._within(path), methods)
         return self._models[path]
 
     def check(self) -> None:
@@ -85,6 +120,7 @@ class Scoring:
     def kept_in(self, folder: Path) -> Settings:
         """The settings with copies of their files, so that training over one changes no result."""
         settings, reference = self.settings, self.reference
+        keep_method(self.method, folder)
 
         def copy(rule: Rule | None) -> Path | None:
             kept = keep(self.model(rule).content, folder)

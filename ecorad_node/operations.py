@@ -86,15 +86,15 @@ def rescore(
 
     checksum = None
     if model:
-        reference = Scoring(published(folder), folder.models).reference
-        checksum = keep(load_node_model(model, reference).content, folder.models).stem
+        methods = Scoring(published(folder), folder.models).methods
+        checksum = keep(load_node_model(model, methods).content, folder.models).stem
     case = schema.cases.c
     which = case.state == State.REPORTED if case_id is None else case.id == case_id
     with folder.transaction() as db:
         if case_id is not None:
             cases.get(db, case_id)
         db.execute(schema.cases.update().where(which).values(model=checksum))
-        count = cases.touch(db, which, backlog=case_id is None)
+        count = cases.touch(db, which, backlog=case_id is None, same_input=True)
         audit.note(db, actor, "rescored", case_id, f"{count} with model {checksum or 'by rule'}")
     return count
 

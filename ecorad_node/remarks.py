@@ -20,6 +20,8 @@ class Need(StrEnum):
     IDENTITY = "identity"
     RECORD = "record"  # it conflicts with the images
     SEGMENT = "segment"
+    SURGERY = "surgery"  # its date or accession number, to know the resection's slides
+    SLIDE = "slide"  # one could not be read, and may be tried again
 
 
 @dataclass

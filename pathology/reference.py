@@ -54,15 +54,35 @@ def measuring_definition() -> str:
     return f"slides-{VERSION}-{network_checksum()[:12]}-{tissue_checksum()[:12]}"
 
 
+@dataclass(frozen=True)
+class Method:
+    """All that slides' features depend on beside their pixels. It may be an earlier release's."""
+
+    measuring: str
+    nuclei_network_sha256: str
+    tissue_network_sha256: str
+    reference: Reference
+
+    @property
+    def definitions(self) -> dict[str, str]:
+        """For each group of features, a text that changes whenever its values would."""
+        reference, base = self.reference, self.measuring
+        return {
+            "morisita": base,
+            "tissue": f"{base}-{_digest(reference.densities)}" if reference.densities else base,
+            "phenotype": f"{base}-{_digest(reference.phenotypes)}",
+            "diversity": f"{base}-{_digest(reference.intensity_ranges)}",
+        }
+
+
+def current_method(reference: Reference | None = None) -> Method:
+    """`reference` is a site's own, in place of the bundled one."""
+    checksums = network_checksum(), tissue_checksum()
+    return Method(measuring_definition(), *checksums, reference or bundled_reference())
+
+
 def feature_definitions(reference: Reference | None = None) -> dict[str, str]:
-    """For each group of features, a text that changes whenever its values would."""
-    reference, base = reference or bundled_reference(), measuring_definition()
-    return {
-        "morisita": base,
-        "tissue": f"{base}-{_digest(reference.densities)}" if reference.densities else base,
-        "phenotype": f"{base}-{_digest(reference.phenotypes)}",
-        "diversity": f"{base}-{_digest(reference.intensity_ranges)}",
-    }
+    return current_method(reference).definitions
 
 
 @cache
@@ -74,20 +94,21 @@ def load_reference(path: Path) -> Reference:
     try:
         if path.stat().st_size > MOST_BYTES:
             raise ValueError(f"it is larger than {MOST_BYTES >> 20} MiB")
-        reference = _parsed(json.loads(path.read_bytes()))
+        reference = parse_reference(json.loads(path.read_bytes()))
     except OSError as error:
         raise SlideError(f"{path}: {error.strerror}.") from error
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise SlideError(f"{path}: it is not a slide reference ({error}).") from error
     if reference.densities and reference.measured_by != measuring_definition():
         raise SlideError(
-            f"{path}: its densities were measured by another version, and cannot be compared "
-            "with this one's. Measure the cohort again."
+            f"{path}: its densities were measured as {reference.measured_by!r}, and cannot be "
+            f"compared with this version's {measuring_definition()!r}. Measure its cohort again "
+            "and fit a new one with `ecorad slide-reference`. Until then, do without it."
         )
     return reference
 
 
-def _parsed(content: dict) -> Reference:
+def parse_reference(content: dict) -> Reference:
     def numbers(values: Sequence[float], length: int | None = None) -> tuple[float, ...]:
         found = tuple(map(float, values))
         if not found or len(found) != (length or len(found)):

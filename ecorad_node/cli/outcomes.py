@@ -35,17 +35,23 @@ def export(
     data: Data, out: Annotated[Path, Option(help="The table to write.", callback=csv_name)]
 ) -> None:
     """Write a node's results, records and outcomes as a table for `ecorad train`."""
-    from ecorad_node.cohort.export import cohort_rows
+    from ecorad_node.cohort.export import cohort_tables
     from ecorad_node.cohort.table import write_table
     from ecorad_node.store import audit
 
     with opened(data) as folder:
         with folder.reading() as db:
-            rows = list(cohort_rows(db))
-        if not rows:
+            tables = cohort_tables(db, out)
+        if not (rows := tables.pop(out)):
             raise NodeError(f"{data}: no case has a current result.")
         with folder.transaction() as db:
             audit.note(db, user(), "exported cohort", detail=f"{len(rows)} cases")
     write_table(out, rows)
     followed = sum(bool(row["os_event"]) for row in rows)
     say(f"Wrote {len(rows)} case{'s' * (len(rows) != 1)} to {out}, {followed} with an outcome.")
+    for path, others in tables.items():
+        write_table(path, others)
+        complain(
+            f"{len(others)} of them had their slides measured in another way, and lack those "
+            f"values there. They stand whole in {path}."
+        )

@@ -19,8 +19,8 @@ from ecorad_node.cohort.manifest import IMAGE_ID, Entry
 from ecorad_node.errors import NodeError
 from ecorad_node.fusion import slide_features
 from ecorad_node.measure.ct import measure_ct
-from ecorad_node.measure.slides import measure_slides, summarise_slides
-from ecorad_node.models import slide_definitions
+from ecorad_node.measure.slides import NewSlides, measure_slides, summarise_slides
+from ecorad_node.models import by_term
 from ecorad_node.pipeline import choose_inputs
 from ecorad_node.remarks import Remarks
 from ecorad_node.result import CtMeasurement
@@ -29,6 +29,7 @@ from ecorad_node.rules.tumour import NO_CT
 from ecorad_node.slides.summaries import write_summaries
 from ecorad_node.standalone import open_tumour
 from nomogram.terms import SECOND_READER, group_of
+from pathology.reference import current_method
 
 ROLES = {
     "ct": Role.CT,
@@ -52,7 +53,7 @@ class Options:
         found = {"ecorad": ecorad.DEFINITION + f", size {self.size}" * (self.size != 4)}
         found |= {"avg": averaged.DEFINITION} if self.averaged else {}
         found |= {"pyradiomics": radiomics.definition()} if self.pyradiomics else {}
-        return found | slide_definitions(self.reference)
+        return found | by_term(pathology.feature_definitions(self.reference))
 
 
 @dataclass
@@ -124,11 +125,12 @@ def _measure(
         found.problems += ct.left_out
         if chosen.tumour and ct.measurement and not ct.left_out:
             _add_ct(found, chosen.tumour, ct.measurement, options)
-    stains = measure_slides(inputs.slides, cache, remarks, options.reference)
+    method = current_method(options.reference)
+    stains = measure_slides(inputs.slides, cache, remarks, method)
     found.features |= slide_features(stains)
     if options.summaries and stains:
-        reference = options.reference or pathology.bundled_reference()
-        slides = [each for _, each in summarise_slides(inputs.slides, cache, Remarks(), reference)]
+        known = summarise_slides(inputs.slides, cache, Remarks(), method, NewSlides.GIVE_UP)
+        slides = [each for _, each in known]
         write_summaries(options.summaries / entry.summary_name, slides, pathology.Detector.NETWORK)
     waiting = [x for x in remarks.waiting if x != NO_CT or not (volumes or files["slides"])]
     found.problems += [*remarks.refused, *(f"Missing: {each}" for each in dict.fromkeys(waiting))]

@@ -27,7 +27,8 @@ def check_site(data: Path | None, config: Path | None) -> Iterator[Finding]:
     except NodeError as error:
         yield problem("settings", error, "Correct it. The manual describes each setting.")
         return
-    models, source = Path(), f"Those of {config or 'the environment, and the defaults,'} are valid."
+    models: Path | None = None
+    source = f"Those of {config or 'the environment, and the defaults,'} are valid."
     if data and not config and (last := storage.last_settings(data)):
         settings, models, source = last, data / "models", "Those that the node last started with."
     yield ok("settings", source)

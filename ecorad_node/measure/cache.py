@@ -38,7 +38,11 @@ class Memo(Generic[T]):
     def keep(self, compute: Callable[[], T]) -> None:
         """Without a folder, nothing is computed."""
         if self._path and not self.is_known:
-            write_durably(self._path, self._adapter.dump_json(compute()))
+            self.put(compute())
+
+    def put(self, value: T) -> None:
+        if self._path:
+            write_durably(self._path, self._adapter.dump_json(value))
 
     def recall(self) -> T | None:
         """None if it was never kept, or is damaged."""

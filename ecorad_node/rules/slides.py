@@ -8,7 +8,7 @@ from dicom_io.errors import DicomError, IncompleteError
 from dicom_io.instances import Instance
 from dicom_io.slides import Level, Scan, find_scans
 from dicom_io.specimens import Specimen
-from ecorad_node.remarks import Remarks
+from ecorad_node.remarks import Need, Remarks
 from nomogram import Record
 from nomogram.anatomy import Site, sites_named, words
 from pathology import COARSEST_UM, Stain, stain_named
@@ -67,7 +67,7 @@ def _examine(
     tied = record and (record.surgery_date or (record.accession and specimen.accession))
     if not (tied or presume):
         wanted = "surgery_date or accession in the clinical record, to know the resection's slides."
-        remarks.waiting.append(wanted)
+        remarks.wait(Need.SURGERY, wanted)
         return None
     rectal = any(Site.RECTUM in sites_named(x) for x in (*specimen.anatomy, *specimen.descriptions))
     return ChosenSlide(level, stain, rectal, specimen)

@@ -24,7 +24,7 @@ def recheck(folder: Folder) -> None:
     if due:
         with folder.transaction() as db:
             db.execute(schema.cases.update().where(case.id.in_(due)).values(recheck_at=None))
-            cases.touch(db, case.id.in_(due))
+            cases.touch(db, case.id.in_(due), same_input=True)
 
 
 class Housekeeper:

@@ -32,8 +32,11 @@ def read_summaries(path: Path) -> list[Summary]:
         patient = TypeAdapter(_Patient).validate_json(path.read_bytes())
     except ValidationError as error:
         raise NodeError(f"{path}: it was not written by `ecorad slide --summary`.") from error
-    if (patient.definition, patient.detector) != (measuring_definition(), Detector.NETWORK):
+    if patient.detector is not Detector.NETWORK:
+        raise NodeError(f"{path}: it was measured by another detector. Measure it again.")
+    if patient.definition != measuring_definition():
         raise NodeError(
-            f"{path}: it was measured by another version or detector. Measure it again."
+            f"{path}: it was measured as {patient.definition!r}, and this version measures as "
+            f"{measuring_definition()!r}. Measure its slides again."
         )
     return patient.slides

@@ -44,11 +44,19 @@ def update(db: Connection, case_id: int, **values: Any) -> None:
 
 
 def touch(
-    db: Connection, which: ColumnElement[bool], after_s: float = 0, *, backlog: bool = False
+    db: Connection,
+    which: ColumnElement[bool],
+    after_s: float = 0,
+    *,
+    backlog: bool = False,
+    same_input: bool = False,
 ) -> int:
-    """Note that the input of these cases has changed, and return how many they are."""
+    """Have these cases assessed again, and return how many they are.
+
+    Unless they have the `same_input`, their reports are in doubt until then.
+    """
     changed = cases.update().where(which, LIVING).values(revision=cases.c.revision + 1)
-    count = db.execute(changed).rowcount
+    count = db.execute(changed if same_input else changed.values(outdated=True)).rowcount
     if count:
         jobs.schedule(db, which, Lane.REPORT, after_s, backlog=backlog)
     return count

@@ -7,7 +7,8 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, exists, literal, select
 
-from ecorad_node.store.schema import LIVING, Lane, cases, jobs
+from ecorad_node.remarks import Need
+from ecorad_node.store.schema import IS_REPORT, LIVING, Lane, cases, jobs, reports
 
 RUNNING = jobs.c.workflow.is_not(None)
 FAILED = jobs.c.failure.is_not(None)
@@ -74,17 +75,36 @@ def finish(db: Connection, job: Row[Any], failure: str | None = None) -> None:
     if job.lane == Lane.SLIDES:  # a report with the slides, or one that says why they are missing
         schedule(db, cases.c.id == job.case_id, Lane.REPORT, postpone=False)
     if failure:
-        db.execute(jobs.update().where(ours, idle).values(failure=failure))
-    else:
-        db.execute(jobs.delete().where(ours, idle))
+        failed = db.execute(jobs.update().where(ours, idle).values(failure=failure)).rowcount
+        if failed and job.lane == Lane.REPORT:
+            is_reported = exists().where(reports.c.case_id == cases.c.id, IS_REPORT)
+            schedule(
+                db, (cases.c.id == job.case_id) & cases.c.outdated & is_reported, Lane.WITHDRAWAL
+            )
+    elif db.execute(jobs.delete().where(ours, idle)).rowcount and job.lane == Lane.REPORT:
+        db.execute(
+            jobs.delete().filter_by(case_id=job.case_id, lane=Lane.WITHDRAWAL).where(~RUNNING)
+        )
     db.execute(jobs.update().where(ours).values(workflow=None))
 
 
 def retry(db: Connection, case_id: int | None = None, lane: Lane | None = None) -> int:
-    """Make failed jobs due again, and return how many they are."""
+    """Make failed jobs due again, and return how many they are.
+
+    One that could not read a slide counts, unless the case has closed since.
+    """
     update = jobs.update().where(FAILED)
+    unread = select(cases.c.id).where(
+        cases.c.closed_at.is_(None), cases.c.needs.contains(Need.SLIDE)
+    )
+    unread = unread.where(~exists().where(jobs.c.case_id == cases.c.id, jobs.c.lane == Lane.SLIDES))
     if case_id is not None:
-        update = update.where(jobs.c.case_id == case_id)
+        update, unread = (
+            update.where(jobs.c.case_id == case_id),
+            unread.where(cases.c.id == case_id),
+        )
     if lane is not None:
         update = update.where(jobs.c.lane == lane)
-    return db.execute(update.values(failure=None, due_at=time.time())).rowcount
+    if again := db.scalars(unread).all() if lane in (None, Lane.SLIDES) else ():
+        schedule(db, cases.c.id.in_(again), Lane.SLIDES)
+    return len(again) + db.execute(update.values(failure=None, due_at=time.time())).rowcount

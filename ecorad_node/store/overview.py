@@ -33,7 +33,7 @@ def _has_job(condition: ColumnElement[bool]) -> ColumnElement[bool]:
     return exists().where(jobs.c.case_id == cases.c.id, condition)
 
 
-_WORK = jobs.c.lane != Lane.TIDY
+_WORK = jobs.c.lane.in_([Lane.REPORT, Lane.SLIDES])
 STATE = case(
     (_has_job(_WORK & RUNNING), "running"),
     (_has_job(_WORK & jobs.c.due_at.is_not(None)), "queued"),

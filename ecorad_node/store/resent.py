@@ -57,3 +57,5 @@ def _apply(db: Connection, old: Row[Any] | None, new: Row[Any], standing: Standi
         if old.case_id != new.case_id:  # the correction has moved it to another patient
             ids = [old.patient["id"], new.patient["id"]]
             cases.touch(db, schema.cases.c.patient_id.in_(ids))
+        elif new.role == Role.SLIDE:  # its arrival alone put no report in doubt
+            cases.touch(db, schema.cases.c.id == new.case_id)

@@ -21,7 +21,7 @@ from sqlalchemy import (
     true,
 )
 
-FORMAT = 3
+FORMAT = 4
 
 metadata = MetaData()
 
@@ -42,6 +42,7 @@ class Lane(StrEnum):
     REPORT = "report"
     SLIDES = "slides"
     TIDY = "tidy"
+    WITHDRAWAL = "withdrawal"  # of a report that a failed job has left out of date
 
 
 data_format = Table("data_format", metadata, Column("version", Integer, nullable=False))
@@ -72,6 +73,9 @@ cases = Table(
     Column("closed_at", Float),
     Column("names", Text, nullable=False, server_default=""),  # all that its files gave, for search
     Column("needs", Text, nullable=False, server_default=""),  # words, each of them a `Need`
+    Column(
+        "outdated", Boolean, nullable=False, server_default=false()
+    ),  # input is yet to be assessed
     UniqueConstraint("patient_id", "issuer"),
     Index("ix_cases_state", "state", "id"),
     Index("ix_cases_open", "closed_at", "state"),

@@ -11,13 +11,13 @@ from ecorad_node.settings import Settings
 from ecorad_node.store import cases, site
 from ecorad_node.store.folder import open_folder
 from ecorad_node.store.schema import Lane
-from ecorad_node.work.report import report
+from ecorad_node.work.report import report, withdraw
 from ecorad_node.work.slides import read_slides
 from ecorad_node.work.tidy import tidy
 from nomogram import NomogramError
 from pathology import SlideError
 
-JOBS = {Lane.REPORT: report, Lane.SLIDES: read_slides, Lane.TIDY: tidy}
+JOBS = {Lane.REPORT: report, Lane.SLIDES: read_slides, Lane.TIDY: tidy, Lane.WITHDRAWAL: withdraw}
 
 
 def keep_models(settings: Settings, folder: Path) -> Settings | str:
@@ -34,7 +34,7 @@ def keep_models(settings: Settings, folder: Path) -> Settings | str:
 
 def run(data: Path, lane: Lane, case_id: int) -> str | None:
     """Returns a few words for the log, or None if a full disk or the database is at fault."""
-    if lane is not Lane.REPORT:
+    if lane in (Lane.SLIDES, Lane.TIDY):
         os.nice(5)  # a report gets the processor first
     try:
         with open_folder(data) as folder:

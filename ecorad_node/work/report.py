@@ -32,6 +32,7 @@ from ecorad_node.store.schema import Lane, Standing
 from ecorad_node.work.snapshot import Snapshot
 
 CHANGED = "its input has changed meanwhile"
+UNSCORED = "The case's input has changed, and the node has failed to score it again."
 
 
 def report(folder: Folder, case_id: int, settings: Settings) -> str:
@@ -48,32 +49,32 @@ def report(folder: Folder, case_id: int, settings: Settings) -> str:
 
     slides_failed = bool(slides_job and slides_job.failure)
     if seen.row.withdrawn_because:
-        outcome = Outcome(State.WITHDRAWN, (f"Reason: {seen.row.withdrawn_because}",))
+        outcome = _withdrawn(seen)
     else:
         new_slides = NewSlides.GIVE_UP if slides_failed else NewSlides.LEAVE_FOR_LATER
         outcome = assess(seen.case, seen.scoring, folder.features(case_id), new_slides)
     if outcome.drafts:
         return _enter_drafts(folder, settings, seen, outcome)
     content = json.loads(outcome.result.to_json()) if outcome.result else None
-    last, new = seen.last_report, None
+    new = None
     awaits_pixels = outcome.remarks.needs_pixels and not seen.case.final
     if not (
         awaits_pixels or _is_known(content, seen) or _only_awaits_slides(outcome, content, seen)
     ):
-        current = last and Current(read_instance(folder.file(last.sha256)), last.fingerprint)
-        new = next_report(outcome, seen.case.instances, current or None, settings)
+        new = _next_report(folder, settings, seen, outcome)
     made = _documents(folder, settings, seen, outcome, new, content) if new else Documents()
 
     with folder.transaction() as db:
-        if cases.get(db, case_id).revision != seen.row.revision:
-            return CHANGED
-        if outbox.newest(db, case_id) != last:
-            return "another worker has reported it"
+        if why := _overtaken(db, seen):
+            return why
         waits = awaits_pixels or outcome.remarks.slices_may_follow
         detail = [*outcome.detail, *seen.notes, *made.problems]
         recheck_at = seen.give_up_at if waits else None
         standing = {"state": outcome.state, "needs": " ".join(sorted(outcome.remarks.needs))}
-        cases.update(db, case_id, **standing, detail=detail, recheck_at=recheck_at)
+        outdated = seen.row.outdated and awaits_pixels
+        cases.update(
+            db, case_id, **standing, detail=detail, recheck_at=recheck_at, outdated=outdated
+        )
         if new:
             _queue(db, folder, settings, seen, outcome, new, content, made)
         if settings.fetch_from:
@@ -86,6 +87,47 @@ def report(folder: Folder, case_id: int, settings: Settings) -> str:
             quiet_in_s = max(seen.last_arrival(slides=True) + settings.quiet_s - time.time(), 0)
             jobs.schedule(db, schema.cases.c.id == case_id, Lane.SLIDES, quiet_in_s)
     return str(outcome.state)
+
+
+def withdraw(folder: Folder, case_id: int, settings: Settings) -> str:
+    """Takes back a result that a failed job was to replace. It opens none of the case's input."""
+    seen = Snapshot.of(folder, case_id, settings)
+    outcome = (
+        _withdrawn(seen) if seen.row.withdrawn_because else Outcome(State.WAITING, (UNSCORED,))
+    )
+    new = _next_report(folder, settings, seen, outcome) if seen.row.outdated else None
+    if not new:
+        return "there is nothing to withdraw"
+    made = _documents(folder, settings, seen, outcome, new, None)
+    with folder.transaction() as db:
+        if why := _overtaken(db, seen):
+            return why
+        if not cases.get(db, case_id).outdated:
+            return "its report has been confirmed meanwhile"
+        detail = [*outcome.detail, *made.problems]
+        cases.update(db, case_id, state=outcome.state, needs="", detail=detail)
+        _queue(db, folder, settings, seen, outcome, new, None, made)
+    return "its result is withdrawn"
+
+
+def _withdrawn(seen: Snapshot) -> Outcome:
+    return Outcome(State.WITHDRAWN, (f"Reason: {seen.row.withdrawn_because}",))
+
+
+def _next_report(
+    folder: Folder, settings: Settings, seen: Snapshot, outcome: Outcome
+) -> NewReport | None:
+    last = seen.last_report
+    current = Current(read_instance(folder.file(last.sha256)), last.fingerprint) if last else None
+    return next_report(outcome, seen.case.instances, current, settings)
+
+
+def _overtaken(db: Connection, seen: Snapshot) -> str | None:
+    if cases.get(db, seen.row.id).revision != seen.row.revision:
+        return CHANGED
+    if outbox.newest(db, seen.row.id) != seen.last_report:
+        return "another worker has reported it"
+    return None
 
 
 def _enter_drafts(folder: Folder, settings: Settings, seen: Snapshot, outcome: Outcome) -> str:

@@ -19,4 +19,4 @@ def read_slides(folder: Folder, case_id: int, settings: Settings) -> str:
 def measure(folder: Folder, seen: Snapshot, *, presume: bool = False) -> None:
     slides = seen.case.having(Role.SLIDE)
     chosen = choose_slides(slides, seen.case.record, Remarks(), presume=presume)
-    measure_slides(chosen, folder.features(seen.row.id), Remarks(), seen.scoring.reference)
+    measure_slides(chosen, folder.features(seen.row.id), Remarks(), seen.scoring.method)

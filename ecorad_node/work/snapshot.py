@@ -50,6 +50,7 @@ class Snapshot:
             aside=[
                 spool.as_instance(folder, x) for x in current if x.aside and x.role == Role.OUTLINE
             ],
+            reported_as=_slide_definitions(last),
         )
         notes = [unmatched_note(candidates)] if candidates and not record else []
         if quarantined := [x for x in files if x.standing == Standing.QUARANTINED]:
@@ -63,6 +64,11 @@ class Snapshot:
     def last_arrival(self, *, slides: bool) -> float:
         times = (x.received_at for x in self.files if (x.role == Role.SLIDE) == slides)
         return max(times, default=0)
+
+
+def _slide_definitions(last: Row[Any] | None) -> dict[str, str]:
+    slides = last.result["slides"] if last and last.result else None
+    return slides[0].get("definitions", {}) if slides else {}
 
 
 def _gave_up_on_ct(last: Row[Any] | None) -> bool:

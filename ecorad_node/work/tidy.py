@@ -14,7 +14,7 @@ from dicom_io.tumour import series_of
 from ecorad_node.errors import HoldError
 from ecorad_node.measure.ct import measure_ct, measure_redrawn
 from ecorad_node.pipeline import choose_inputs
-from ecorad_node.remarks import Remarks, State
+from ecorad_node.remarks import Need, Remarks, State
 from ecorad_node.settings import Settings
 from ecorad_node.store import audit, cases, documents, retention, schema, searches, spool, trash
 from ecorad_node.store.folder import Folder
@@ -56,6 +56,8 @@ def tidy(folder: Folder, case_id: int, settings: Settings) -> str:
             spool.replace_file(db, row, trash.store(folder, stub), has_pixels=False)
         for number in doomed:
             trash.delete_instances(db, instances.c.id == number)
+        if bared and Need.SLIDE in seen.row.needs.split():  # the last try may have read it
+            cases.touch(db, schema.cases.c.id == case_id, same_input=True)
         if expiring:
             _note_expiry(db, seen, len(unused), settings)
         if closing:

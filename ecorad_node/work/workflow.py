@@ -16,7 +16,7 @@ from ecorad_node.work import isolation
 
 log = logging.getLogger(__name__)
 
-AT_ONCE = {Lane.REPORT: 2, Lane.SLIDES: 1, Lane.TIDY: 1}  # in each process
+AT_ONCE = {Lane.REPORT: 2, Lane.SLIDES: 1, Lane.TIDY: 1, Lane.WITHDRAWAL: 1}  # in each process
 ATTEMPTS = 3
 RESTARTS = 16  # a job that outlives this many may be what kills its machine
 POSTPONED = "postponed"  # what a workflow returns in place of a failure, if the job is not at fault

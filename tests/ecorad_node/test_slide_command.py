@@ -265,7 +265,7 @@ def test_a_sites_reference_gives_phenotypes_and_the_immune_score(exported, slide
 
     site, remarks = pathology.load_reference(tmp_path / "site"), Remarks()
     chosen = choose_slides(instances(slide), Record("", accession="SYN20260317"), remarks)
-    (finding,) = measure_slides(chosen, None, remarks, site)
+    (finding,) = measure_slides(chosen, None, remarks, pathology.reference.current_method(site))
     assert finding.definitions == found["definitions"] != pathology.feature_definitions()
 
 

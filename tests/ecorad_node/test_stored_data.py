@@ -2,9 +2,7 @@
 
 import shutil
 import sqlite3
-import tarfile
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -13,23 +11,19 @@ from pydicom import dcmread
 from sqlalchemy import Boolean, MetaData, create_engine, func, make_url, select
 
 from ecorad_node import operations
+from ecorad_node.cohort.export import cohort_tables
 from ecorad_node.errors import NodeError
 from ecorad_node.printout.stored import board_pack
 from ecorad_node.store import backup, database, overview, schema
 from ecorad_node.store.folder import NODE_LOCK, Folder, open_folder
-from tests.support.dicom import numbers, replaced_uid
+from tests.support.dicom import numbers, replaced_uid, texts
 from tests.support.pages import page_texts
 from tests.support.patients import clinical_row
+from tests.support.released import released
 from tests.support.servers import Archive
 from tests.support.stepped import SteppedNode
 from tests.support.tools import ecorad
 from tests.support.web import web_node
-
-
-def released(version, scratch):
-    with tarfile.open(Path(__file__).parent / f"released/folder-{version}.tar.xz") as file:
-        file.extractall(scratch / "old", filter="data")
-    return scratch / "old/node"
 
 
 @pytest.fixture
@@ -68,6 +62,49 @@ def test_a_folder_of_format_2_opens_whole_and_its_work_goes_on(kind, request, tm
     assert [x.PatientID[-1] for x in sent] == ["1", "5", "6"]
     assert replaced_uid(sent[0]) == old.SOPInstanceUID
     assert numbers(sent[0])["EcoRad signature"] == numbers(old)["EcoRad signature"]
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "postgresql"])
+def test_a_folder_of_format_3_opens_whole_and_its_work_goes_on(kind, request, tmp_path):
+    """Version 0.4.0 left it. Patients 1 to 4 have slides, 5 has a draft, and 6 an approved outline.
+
+    Patient 9 has an undelivered report and a newer stage, and 10 is in the inbox.
+    """
+    path = released(3, tmp_path)
+    if kind == "postgresql":
+        move_to_postgresql(path, request.getfixturevalue(kind).new_database())
+    with open_folder(path) as folder:
+        with folder.reading() as db:
+            assert compare_metadata(MigrationContext.configure(db), schema.metadata) == []
+        node = SteppedNode(folder, tmp_path)
+        assert [(x.state, x.reports, x.closed) for x in overview.page(folder)[::-1]] == [
+            *(("reported", 2, True), ("waiting", 0, False), ("reported", 3, True)),
+            *(("reported", 2, False), ("waiting", 0, False), ("reported", 1, False)),
+            *(("withdrawn", 2, False), ("held", 0, False), ("queued", 1, False)),
+        ]
+        rows = sorted(node.rows(schema.cases))
+        needs = {x.id: x.needs.split() for x in rows if x.needs}
+        assert needs == {2: ["surgery"], 5: ["review"], 8: ["identity"]}
+        assert [x.id for x in rows if x.outdated] == [9]
+
+        # Only the open case with a slide has anything new to say, and no outline is drafted again.
+        for case in range(1, 9):
+            operations.rescore(
+                folder, "test", case, path.parent / "model.json" if case == 3 else None
+            )
+        assert [x.reports for x in node.settle()] == [2, 0, 3, 3, 0, 1, 2, 0, 2, 1]
+        assert {x.id: x.needs for x in node.rows(schema.cases) if x.id in needs} == {
+            case: need for case, (need,) in needs.items()
+        }
+        assert sum(x.is_outline for x in node.rows(schema.reports)) == 3
+        node.stage(clinical_row(6, t_stage="pT4a"))
+        approved = dcmread(node.settle()[5].report_file)
+        assert "approved by clinician" in str(texts(approved, "Comment"))
+        with folder.reading() as db:
+            tables = cohort_tables(db, tmp_path / "t.csv").values()
+        assert [
+            [x["patient_id"][-1] for x in rows if x.get("morisita_cd3")] for rows in tables
+        ] == [["4"], ["1"], ["3"]]
 
 
 def move_to_postgresql(path, url):

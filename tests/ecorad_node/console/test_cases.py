@@ -7,7 +7,7 @@ import pytest
 
 from ecorad_node import operations
 from ecorad_node.console import apart, worklist
-from ecorad_node.store import jobs, records, schema
+from ecorad_node.store import cases, jobs, records, schema
 from ecorad_node.store.schema import Lane
 from ecorad_node.work.isolation import JobError
 from nomogram.anatomy import Site
@@ -259,3 +259,13 @@ def test_the_cases_of_a_released_folder_open_and_are_found_by_name(tmp_path):
         paths = listed(search(client.enrol("reader", "viewer"), "not a patient"))
         assert [client.get(path).status_code for path in [*paths, "/model"]] == [200] * 6
         assert [shows_result(client, path) for path in paths[-2:]] == [False, True]
+
+
+def test_a_slide_without_a_date_of_surgery_leads_to_the_record(node, person, slide, tmp_path):
+    node.receive(altered(slide, tmp_path / "slide.dcm", PatientID="UNDATED"))
+    node.stage("UNDATED,,pT3,pN0,60,\n")
+    client, path = person("clinician"), f"/cases/{node.settle()[-1].case}"
+    assert "Complete the clinical record" in words(client.get(path))
+    with node.folder.transaction() as db:  # it goes by the need, and not by the words
+        cases.update(db, number(path), needs="")
+    assert "Complete the clinical record" not in words(client.get(path))
