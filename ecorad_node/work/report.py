@@ -1,6 +1,7 @@
 """Assesses a case, and queues a report if it has something new to say."""
 
 import json
+import math
 import time
 from typing import Any
 
@@ -148,7 +149,18 @@ def _is_known(content: dict[str, Any] | None, seen: Snapshot) -> bool:
         return False
     software = {"software": last["provenance"]["software"]}
     same = content | {"provenance": content["provenance"] | software}
-    return all(same.get(part) == last[part] for part in last)  # it may have added a part
+    return all(_agree(same.get(part), last[part]) for part in last)  # it may have added a part
+
+
+def _agree(a: Any, b: Any) -> bool:
+    """Of two pieces of JSON. A release that sums in another order changes the last digits."""
+    if isinstance(a, dict) and isinstance(b, dict):
+        return a.keys() == b.keys() and all(_agree(a[key], b[key]) for key in a)
+    if isinstance(a, list) and isinstance(b, list):
+        return len(a) == len(b) and all(map(_agree, a, b))
+    if isinstance(a, float) and isinstance(b, float):
+        return math.isclose(a, b, rel_tol=1e-12, abs_tol=1e-12)
+    return bool(a == b)
 
 
 def _only_awaits_slides(outcome: Outcome, content: dict[str, Any] | None, seen: Snapshot) -> bool:

@@ -53,8 +53,10 @@ def node(old, tmp_path, monkeypatch):
 
 
 def result(node, case):
+    """Less the last digits, which depend on the order of a sum."""
     with node.folder.reading() as db:
-        return outbox.newest(db, case).result
+        text = json.dumps(outbox.newest(db, case).result)
+    return json.loads(text, parse_float=lambda x: round(float(x), 9))
 
 
 def measured_as(found):
@@ -91,7 +93,9 @@ def test_a_slide_that_expired_before_any_report_is_used_once_its_surgery_is_know
     assert measured_as(result(node, 2)) == {"cd3": OLD}
 
 
-def test_an_open_case_is_measured_anew_but_keeps_its_values_if_it_closes_first(node, old):
+def test_a_case_that_closes_after_the_upgrade_keeps_its_values_until_its_slide_comes_again(
+    node, old
+):
     was = result(node, 4)
     assert node.let_pass(31)[3].closed
     restage(node, 4)
