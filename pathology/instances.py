@@ -4,8 +4,6 @@ Ties are broken by direction, so that a nucleus gets the same pixels wherever a 
 start.
 """
 
-import math
-
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
@@ -17,6 +15,8 @@ Places = NDArray[np.intp]
 APART_SQUARED_PX = 10  # a peak is the highest point within this
 VOTE_REACH_PX = 7
 SIDES = ((0, -1), (0, 1), (-1, 0), (1, 0))
+# For logits from −16 in steps of an eighth, which are those that the network can give.
+CHANCES = (1 / (1 + np.exp(np.arange(128, -128, -1) / 8))).astype(np.float32)
 
 
 @njit(cache=True)
@@ -40,12 +40,12 @@ def tally(foreground: Plane, offset_px: Plane, least_logit: float) -> Plane:
     """Sum the foreground's votes. Each weighs as much as its chance of lying in a nucleus."""
     height, width = foreground.shape
     totals = np.zeros((height, width), np.float32)
-    columns, one = np.empty(width, np.uint32), np.float32(1)
+    columns = np.empty(width, np.uint32)
     for y in range(height):
         logits, across, down = foreground[y], offset_px[0, y], offset_px[1, y]
         for x in _above(logits, least_logit, columns):
             vote = _vote(y, down[x], height), _vote(x, across[x], width)
-            totals[vote] += one / (one + math.exp(-logits[x]))
+            totals[vote] += CHANCES[np.uint8(min(max(8 * logits[x] + 128.5, 0), 255))]
     return totals
 
 
