@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from pathology.delaunay import edges
 from pathology.resampling import resampled
 from pathology.shapes import measure_nuclei
 
@@ -11,4 +10,3 @@ def load_kernels() -> None:
     """Those that read the network's maps are left to `nuclei.load_kernels`."""
     measure_nuclei(np.ones((2, 2), np.int32), 1, np.ones((2, 2), np.float32), 0.5)
     resampled(np.ones((2, 2, 3), np.uint8), np.array([[0.0, 0], [2, 2]]), (3, 3))
-    edges(np.eye(2))

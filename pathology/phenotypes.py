@@ -1,9 +1,11 @@
 """Tissue phenotypes: which kinds of cell are neighbours in each 200 µm tile."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -35,12 +37,19 @@ class GraphTile:
 
 def edge_counts(xy_um: Points, kind: NDArray[np.uint8]) -> NDArray[np.intp]:
     """Count the `EDGES` of the Delaunay triangulation. Nuclei that make no triangle have none."""
-    from pathology.delaunay import edges  # Numba is slow to load
+    from scipy.spatial import Delaunay, QhullError
 
-    return np.bincount(_EDGE_OF[*kind[edges(xy_um).T]], minlength=len(EDGES))
+    try:
+        starts, ends = Delaunay(xy_um).vertex_neighbor_vertices
+    except QhullError:
+        return np.zeros(len(EDGES), np.intp)
+    edges = _EDGE_OF[np.repeat(kind, np.diff(starts)), kind[ends]]
+    return np.bincount(edges, minlength=len(EDGES)) // 2  # each was seen from both ends
 
 
-def graph_tiles(cells: Cells, tissue: Mask, areas_mm2: Floats) -> tuple[GraphTile, ...]:
+def graph_tiles(
+    cells: Cells, tissue: Mask, areas_mm2: Floats, threads: int | None = None
+) -> tuple[GraphTile, ...]:
     """Triangulate the nuclei that lie in `tissue`, a mask of windows with those areas."""
     used = tissue[grid.places(cells.xy_um)] & np.isin(cells.kind, KINDS)
     xy_um, kind = cells.xy_um[used], cells.kind[used]
@@ -52,11 +61,12 @@ def graph_tiles(cells: Cells, tissue: Mask, areas_mm2: Floats) -> tuple[GraphTil
 
     def tile(number: int, members: NDArray[np.intp]) -> GraphTile:
         row, column = divmod(number, tile_mm2.shape[1])
-        edges = edge_counts(xy_um[members], kind[members])
+        edges = edge_counts(xy_um[members] % TILE_UM, kind[members])
         return GraphTile(column, row, round(tile_mm2[row, column].item(), 6), tuple(edges.tolist()))
 
-    tiles = map(tile, present.tolist(), np.split(order, starts[1:]))
-    return tuple(each for each in tiles if any(each.edges))
+    with ThreadPoolExecutor(threads or cv2.getNumberOfCPUs()) as pool:
+        tiles = pool.map(tile, present.tolist(), np.split(order, starts[1:]))
+        return tuple(each for each in tiles if any(each.edges))
 
 
 def _overlaps(windows: int) -> Floats:

@@ -58,9 +58,9 @@ def summarise(
     with workers(threads) as pool:
         squares, voronoi = (pool.submit(tessellate, cells, regions, way) for way in Tessellation)
         if found.stain is Stain.HE:
-            tiles = pool.submit(graph_tiles, cells, np.isin(found.tissue, SOLID), areas_mm2)
             varied = pool.submit(_with_diversity, summary, found, intensity_ranges)
-            summary = replace(varied.result(), tiles=tiles.result())
+            tiles = graph_tiles(cells, np.isin(found.tissue, SOLID), areas_mm2, threads)
+            summary = replace(varied.result(), tiles=tiles)
     return replace(
         summary,
         squares=squares.result().counts,

@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from shapely import MultiLineString, MultiPoint, delaunay_triangles
+from shapely import MultiPoint, delaunay_triangles
 
 import pathology
 from pathology import Cells, Kind, SlideError
-from pathology.delaunay import edges
 from pathology.medoids import distinct, fit_phenotypes, k_medoids
 from pathology.phenotypes import (
     EDGES,
@@ -40,17 +39,6 @@ def test_edges_are_those_of_shapelys_triangulation(seed):
     lines = delaunay_triangles(MultiPoint(xy), only_edges=True).geoms
     pairs = [tuple(sorted(kind_at[end] for end in line.coords)) for line in lines]
     assert edge_counts(xy, kind).tolist() == [pairs.count(edge) for edge in EDGES]
-
-
-@given(SEEDS)
-def test_points_on_a_grid_are_triangulated_whatever_their_ties_and_copies(seed):
-    random = np.random.default_rng(seed)
-    xy = np.vstack([random.integers(6, size=(25, 2)), [[0, 0], [5, 0], [0, 5]]]) / 2 + 70_000.25
-    found = MultiLineString(xy[edges(xy)].tolist())
-    expected = delaunay_triangles(MultiPoint(xy - 70_000), only_edges=True)
-    assert found.is_simple  # no two edges cross
-    assert len(found.geoms) == len(expected.geoms)
-    assert found.length == pytest.approx(expected.length, rel=0.02)
 
 
 def test_no_edge_joins_tiles_or_touches_normal_epithelium():
