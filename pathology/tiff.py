@@ -10,15 +10,16 @@ from functools import lru_cache
 from itertools import product
 from pathlib import Path
 
-import imagecodecs
 import numpy as np
+import simplejpeg
 from tifffile import COMPRESSION, PHOTOMETRIC, TiffFile, TiffPage
 
 from pathology.slide import Rgb
 
 CACHE_BYTES = 100 * 2**20
-COLOURS = {PHOTOMETRIC.RGB: "RGB", PHOTOMETRIC.YCBCR: "YCbCr"}
-END_OF_IMAGE = b"\xff\xd9"
+# A tile need not say how its colours are coded. This start, with Adobe's marker, does.
+START = b"\xff\xd8\xff\xee\0\x0eAdobe\0\x64\0\0\0\0"
+COLOURS = {PHOTOMETRIC.RGB: ("RGB", b"\0"), PHOTOMETRIC.YCBCR: ("YCbCr", b"\1")}
 
 
 class Tiles:
@@ -27,6 +28,8 @@ class Tiles:
     def __init__(self, descriptor: int, page: TiffPage) -> None:
         self._descriptor, self._page = descriptor, page
         self._height, self._width = page.tilelength, page.tilewidth
+        self._colours, transform = COLOURS[PHOTOMETRIC(page.photometric)]
+        self._start = START + transform + (page.jpegtables or b"")[2:-2]
         self._tile = lru_cache(CACHE_BYTES // (3 * self._height * self._width))(self._decoded)
 
     def read(self, x: int, y: int, width: int, height: int) -> Rgb | None:
@@ -45,19 +48,16 @@ class Tiles:
         return rgb
 
     def _decoded(self, row: int, column: int) -> Rgb | None:
-        page, tile = self._page, np.empty((self._height, self._width, 3), np.uint8)
+        page, expected = self._page, (self._height, self._width, self._colours)
         number = row * -(-page.imagewidth // self._width) + column
         try:
-            length = min(page.databytecounts[number], 2 * tile.size)
-            encoded = os.pread(self._descriptor, length, page.dataoffsets[number])
-            # The codec would make up what is cut off. It refuses a size other than the tile's.
-            if not encoded.endswith(END_OF_IMAGE):
+            length = min(page.databytecounts[number], 6 * self._height * self._width)
+            encoded = self._start + os.pread(self._descriptor, length, page.dataoffsets[number])[2:]
+            if simplejpeg.decode_jpeg_header(encoded)[:3] != expected:
                 return None
-            colours = COLOURS[PHOTOMETRIC(page.photometric)]
-            return imagecodecs.jpeg8_decode(
-                encoded, tables=page.jpegtables, colorspace=colours, outcolorspace="RGB", out=tile
-            )
-        except (imagecodecs.Jpeg8Error, IndexError, OSError, OverflowError, ValueError):
+            # A codec that is not strict makes up what is damaged or cut off.
+            return np.asarray(simplejpeg.decode_jpeg(encoded, strict=True))
+        except (LookupError, OSError, OverflowError, ValueError):
             return None
 
 

@@ -56,15 +56,28 @@ def test_jpeg_tiles_are_read_without_openslide_and_give_its_pixels(data, tmp_pat
     [
         lambda tile: tile[:-200],
         lambda tile: tile[:20] + tile[-20:],
+        lambda tile: tile[:-200] + tile[-20:],
         lambda _: imagecodecs.jpeg8_encode(np.zeros((64, 64, 3), np.uint8)),
+        lambda _: imagecodecs.jpeg8_encode(np.zeros((16, 16, 3), np.uint8)),
     ],
-    ids=["cut short", "garbled", "too large"],
+    ids=["cut short", "garbled", "a piece missing", "too large", "too small"],
 )
 def test_a_damaged_tile_is_refused_by_the_files_name(tmp_path, damage):
     with open_file(write_tiff(tmp_path / "bad.tiff", damage), 0.5) as (slide, _):
         assert slide.read(0, 32, 90, 28).std() > 10
         with pytest.raises(SlideError, match=r"bad\.tiff: its pixels cannot be read"):
             slide.read(0, 0, 90, 60)
+
+
+def test_the_file_says_how_colours_are_coded_whatever_its_tiles_claim(tmp_path):
+    tile = imagecodecs.jpeg8_encode(NOISE[:32, :32].copy(), subsampling="444")
+    layout = {"tile": (32, 32), "compression": "jpeg", "compressionargs": {"outcolorspace": "rgb"}}
+    tifffile.imwrite(tmp_path / "a.tiff", iter([tile]), shape=(32, 32, 3), dtype="u1", **layout)
+    with openslide.OpenSlide(tmp_path / "a.tiff") as source:
+        expected = np.asarray(source.read_region((0, 0), 0, (32, 32)))[..., :3]
+    with open_file(tmp_path / "a.tiff", 0.5) as (slide, _):
+        np.testing.assert_array_equal(slide.read(0, 0, 32, 32), expected)
+    assert np.abs(expected - imagecodecs.jpeg8_decode(tile).astype(int)).mean() > 10
 
 
 def test_a_tile_that_was_not_scanned_is_glass(tmp_path):
