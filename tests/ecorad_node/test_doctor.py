@@ -2,6 +2,7 @@ import json
 import shutil
 import socket
 import sqlite3
+import time
 from contextlib import closing
 
 import numpy as np
@@ -11,9 +12,12 @@ from typer import Exit
 from dicom_io import pixels
 from ecorad_node.cli.doctor import doctor
 from ecorad_node.doctor import check_site, install
+from ecorad_node.store import backup, tokens
 from ecorad_node.store.folder import INCOMPLETE, NODE_LOCK, open_folder
+from ecorad_node.web.roles import Role
 from tests.support.archives import HOST, free_port, storescp
 from tests.support.certificates import Authority
+from tests.support.dicom import altered
 from tests.support.tools import run, tool
 
 
@@ -117,8 +121,43 @@ def test_the_data_folder(examined, tmp_path, monkeypatch):
     assert "not a database" in problems(examined())["database"]
 
 
+def test_what_waits_for_a_person_is_a_warning(examined, stepped, patient, monkeypatch):
+    *ct, outline = patient(2)
+    stepped.receive(*patient(1), *ct, altered(outline, outline, PatientSex="M"))
+    stepped.work()
+    with stepped.folder.transaction() as db:
+        tokens.add(db, "test", "lasting", Role.VIEWER)
+        tokens.add(db, "test", "monthly", Role.VIEWER, days=30)
+    (stepped.folder.path / backup.COPY).touch()
+    found = examined()
+    assert (found["cases"].detail, found["restore"].verdict) == ("1 held.", "warning")
+    assert not {"reports", "tokens"} & found.keys()
+    later = time.time() + 20 * 86400
+    monkeypatch.setattr(time, "time", lambda: later)
+    found = examined()
+    assert "wait for out, one for 480 hours" in found["reports"].detail
+    assert found["tokens"].detail == "monthly expires soon."
+
+
+def test_what_else_the_settings_name(examined, stepped, tmp_path, monkeypatch):
+    assert "is not a folder" in problems(examined('watch = "absent"'))["watched folder"]
+    database = f'database = "postgresql://{HOST}:{free_port()}/ecorad"'
+    assert "has an SQLite" in problems(examined(database))["database"]
+    assert not problems(examined(f'allowed_peers = ["PACS@{HOST}"]'))
+    (passwords := tmp_path / "pgpass").touch()
+    passwords.chmod(0o640)
+    monkeypatch.setenv("PGPASSFILE", str(passwords))
+    assert str(passwords) in examined()["file modes"].fix
+
+
+def test_a_folder_that_cannot_be_made(examined, tmp_path):
+    (tmp_path / "node").touch()
+    assert problems(examined()).keys() >= {"data folder"}
+
+
 def test_postgresql(examined, postgresql, tmp_path, monkeypatch):
     url = postgresql.new_database()
+    assert "still empty" in examined(f'database = "{url}"')["database"].detail
     with open_folder(tmp_path / "node", create=True, url=url):
         assert examined()["database"].detail.startswith("PostgreSQL")
     monkeypatch.setenv("PGPASSWORD", "wrong")

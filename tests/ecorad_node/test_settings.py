@@ -2,6 +2,7 @@ import pytest
 
 from ecorad_node.errors import NodeError
 from ecorad_node.settings import load_settings
+from ecorad_node.settings.peers import Secret
 
 
 def test_options_go_before_the_environment_and_that_before_the_file(tmp_path, monkeypatch):
@@ -39,6 +40,13 @@ def test_the_default_is_loopback():
         ('rules = [{ name = "a", tag.Modality = "CT" }]', "no such setting"),
         ('rules = [{ name = "a" }, { name = "a" }]', "same name"),
         ("close_after_days = 0", "greater than 0"),
+        ('database = "mysql://localhost/b"', "a URL such as postgresql"),
+        ("run_jobs = false", "needs workers"),
+        ('peers.a.dicomweb = "localhost/dicom-web"', "is not a URL"),
+        ('peers.a = { folder = ".", fhir = "https://localhost" }', "exactly one of"),
+        ('peers.a = { dicomweb = "http://localhost", tls = true }', "for a dicom peer"),
+        ('peers.a = { dicom = "A@localhost:1", authorization.env = "A" }', "needs an https"),
+        ('rules = [{ name = "a", action = "refuse", marks_tumour = true }]', "has no use for"),
     ],
 )
 def test_bad_settings_are_refused_with_their_cause(tmp_path, text, cause):
@@ -46,6 +54,13 @@ def test_bad_settings_are_refused_with_their_cause(tmp_path, text, cause):
     with pytest.raises(NodeError, match=f"node.toml.*{cause}") as refusal:
         load_settings(tmp_path / "node.toml")
     assert "hunter2" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("secret", ["", "hunter2\nX-Other: 1", "hunter2\u00e9"])
+def test_a_secret_that_cannot_be_one_header_is_refused_and_not_shown(monkeypatch, secret):
+    monkeypatch.setenv("TOKEN", secret)
+    with pytest.raises(NodeError, match=r"^TOKEN: it must hold a secret, as one line of ASCII\.$"):
+        Secret(env="TOKEN").read()
 
 
 def test_a_case_can_be_kept_for_ever(stepped, patient):

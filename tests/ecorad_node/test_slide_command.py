@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 from dataclasses import replace
 
 import highdicom
@@ -10,7 +11,7 @@ from highdicom import ann, sr
 from PIL import Image
 from pydicom import dcmread, uid
 from pydicom.sr.codedict import codes
-from shapely import contains_xy
+from shapely import Polygon, contains_xy
 from shapely.geometry import shape
 from typer.testing import CliRunner
 
@@ -141,6 +142,24 @@ def test_an_outline_replaces_the_bed(slide, tmp_path):
     assert "needs 5 squares" in found["missing"]["morisita"]
 
 
+def test_the_text_gives_the_index_and_says_that_the_header_was_overruled(slide):
+    said = invoke(slide_command, slide, "--stain", "cd8")
+    index = re.match(r"Morisita-Horn index on CD8: (.*) \(95% CI (.*) to (.*)\)", said)
+    value, low, high = map(float, index.groups())
+    assert 0 < low < value < high < 1
+    assert "The header names CD3, and the slide was read as CD8." in said
+    assert re.search(r"tissue_cd8_density_centre +\d+\.\d{3}\n", said)
+
+
+def test_the_text_for_glass_has_no_feature(slide, tmp_path):
+    Image.new("RGB", (300, 200), "white").save(glass := tmp_path / "glass.png")
+    said = invoke(slide_command, glass, "--mpp", 0.5)
+    assert said.startswith("Morisita-Horn index on H&E: undefined")
+    assert "tissue_" not in said
+    with pytest.raises(NodeError, match="needs the DICOM slide that it was drawn on"):
+        invoke(slide_command, glass, "--mpp", 0.5, "--outline", slide)
+
+
 def feature(geometry=SQUARE, **properties):
     return {"type": "Feature", "geometry": geometry, "properties": properties}
 
@@ -235,6 +254,30 @@ def test_a_dicom_annotation_is_placed_on_its_own_slide_and_no_other(slide, tmp_p
             read_outline(annotation(source, tmp_path / "b.dcm", form), opened)
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_an_ellipse_is_traced_and_what_is_no_area_on_the_slide_is_refused(slide, tmp_path):
+    drawn = annotation(dcmread(slide), tmp_path / "a.dcm", "2D")
+
+    def outline(points, shape="ELLIPSE", **attributes):
+        def redraw(dataset):
+            group = dataset.AnnotationGroupSequence[1]
+            del group.DoublePointCoordinatesData
+            group.GraphicType, group.PointCoordinatesData = shape, np.float32(points).tobytes()
+
+        with open_slide(slide) as opened:
+            return read_outline(altered(drawn, tmp_path / "b.dcm", redraw, **attributes), opened)
+
+    axes_px = [[0, 200], [800, 200], [400, 0], [400, 400]]
+    (ellipse,) = outline(axes_px)
+    assert Polygon(ellipse.rings_um[0]).area == pytest.approx(np.pi * 200 * 100, rel=0.002)
+    with pytest.raises(DicomError, match="not three or more points"):
+        outline(axes_px[:2], "RECTANGLE")
+    with pytest.raises(DicomError, match="within a tile"):
+        outline(axes_px, PixelOriginInterpretation="FRAME")
+    with open_slide(slide) as opened, pytest.raises(DicomError, match="neither an annotation"):
+        read_outline(slide, opened)
+
+
 def test_a_sites_reference_gives_phenotypes_and_the_immune_score(exported, slide, tmp_path):
     (he,) = read_summaries(exported[0] / "summary")
     for i in range(1, 21):
@@ -280,6 +323,8 @@ def test_a_sites_reference_gives_phenotypes_and_the_immune_score(exported, slide
         ("--phenotype-map p.png", "defined on H&E"),
         ("--dicom out --mpp 0.4", "spacing of its own"),
         ("--outline absent.json", "no such file"),
+        ("--dicom absent/out", "no folder can be made"),
+        (".", "holds 0 DICOM slides"),
     ],
 )
 def test_what_cannot_be_done_is_refused_before_the_wait(
