@@ -6,6 +6,7 @@ from unittest.mock import patch
 
 import pytest
 
+import ecorad
 from ecorad_node.case import Case
 from ecorad_node.clinical import read_clinical
 from ecorad_node.models import Scoring
@@ -15,7 +16,16 @@ from ecorad_node.store.folder import open_folder
 from tests.support.dicom import instances
 from tests.support.patients import write_small_patient
 from tests.support.postgres import postgres
+from tests.support.remembering import remembering
 from tests.support.stepped import SteppedNode
+
+EXTRACT, DRAFT = remembering(ecorad.extract_arrays), remembering(ecorad.drafting.draft_array)
+
+
+@pytest.fixture(autouse=True)
+def each_tumour_is_measured_once(monkeypatch):
+    monkeypatch.setattr(ecorad, "extract_arrays", EXTRACT)
+    monkeypatch.setattr(ecorad.drafting, "draft_array", DRAFT)
 
 
 @pytest.fixture(scope="session")

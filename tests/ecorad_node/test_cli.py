@@ -8,7 +8,7 @@ from PIL import Image
 from pydicom import dcmread, uid
 
 from tests.support.dicom import altered, chain, numbers, report_files
-from tests.support.tools import ecorad
+from tests.support.tools import ecorad, ecorad_here
 
 
 def test_ct_gives_the_same_k_from_every_format(data, tmp_path):
@@ -21,7 +21,7 @@ def test_ct_gives_the_same_k_from_every_format(data, tmp_path):
         (tmp_path / "ct.nrrd", folder / "mask.nii.gz"),
         (tmp_path / "ct.nrrd", folder / "seg.dcm"),
     ):
-        found = json.loads(ecorad("ct", ct, outline, "--json").stdout)
+        found = json.loads(ecorad_here("ct", ct, outline, "--json").stdout)
         assert found["k"] == pytest.approx(expected["k_mean"], abs=1e-4)
         assert found["mask_voxels"] == expected["mask_voxels"]
 
@@ -40,8 +40,8 @@ def test_a_scan_stored_the_other_way_round_gives_the_same_k(ct, outline, tmp_pat
         dataset.ImagePositionPatient = [66.7, 66.7, dataset.ImagePositionPatient[2]]
 
     assert (
-        ecorad("ct", altered(ct, tmp_path, prone), outline).stdout
-        == ecorad("ct", ct, outline).stdout
+        ecorad_here("ct", altered(ct, tmp_path, prone), outline).stdout
+        == ecorad_here("ct", ct, outline).stdout
     )
 
 
@@ -82,14 +82,14 @@ def test_predict_keeps_rows_in_order_and_ids_as_text(tmp_path):
     assert "M1" in outside["reason"]
 
 
-def analyze(*paths, clinical, out, status=0):
-    return ecorad("analyze", *paths, "--clinical", clinical, "--out", out, status=status)
+def analyze(*paths, clinical, out, status=0, command=ecorad_here):
+    return command("analyze", *paths, "--clinical", clinical, "--out", out, status=status)
 
 
 def test_analyze_again_makes_nothing_new_until_the_input_changes(synthetic, ct, outline, tmp_path):
     table, folder = shutil.copy(synthetic / "clinical.csv", tmp_path), tmp_path / "SYNTHETIC-001"
-    for _ in range(2):
-        analyze(ct, outline, clinical=table, out=tmp_path)
+    for command in (ecorad_here, ecorad):
+        analyze(ct, outline, clinical=table, out=tmp_path, command=command)
     (first,) = report_files(folder.rglob("*.dcm"))
     result = json.loads((folder / "result.json").read_text())
     survival = result["prediction"]["estimate"]["survival_36"]["value"]
@@ -150,7 +150,7 @@ def test_bad_input_names_its_file_and_gives_no_number(synthetic, tmp_path, fault
             table.write_text(text + text.splitlines()[1].replace("2026", "2020"))
         case "no spacing":
             altered(folder / "slide.dcm", folder / "slide.dcm", SharedFunctionalGroupsSequence=None)
-    done = analyze(folder, clinical=table, out=tmp_path / "out", status=2)
+    done = analyze(folder, clinical=table, out=tmp_path / "out", status=2, command=ecorad)
     assert message in done.stderr
     assert len(done.stderr.splitlines()) == 1
     assert not done.stdout

@@ -7,6 +7,7 @@ from functools import partial
 
 import pytest
 import SimpleITK as sitk
+from distributed import Client
 
 from benchmarks.cluster import dask_cluster
 from dicom_io.instances import read_instance
@@ -24,7 +25,7 @@ from nomogram.cohort import read_cohort
 from nomogram.recipe import Options, train
 from tests.support.cohorts import patients, read, write
 from tests.support.dicom import altered, box, structure_set
-from tests.support.tools import ECORAD, absent, ecorad, wait_for
+from tests.support.tools import ECORAD, absent, ecorad_here, wait_for
 
 PATIENTS = 16
 
@@ -34,12 +35,13 @@ def study(tmp_path_factory):
     folder = tmp_path_factory.mktemp("study")
     write_cohort(folder, PATIENTS)
     options = ("--clinical", folder / "clinical.csv", "--out", folder / "manifest.csv")
-    ecorad("cohort", "draft", folder / "images", *options)
+    ecorad_here("cohort", "draft", folder / "images", *options)
     return folder
 
 
 def extract(manifest, out, *options, status=0):
-    return ecorad("cohort", "extract", manifest, "--out", out, *options, status=status)
+    command = "cohort", "extract", manifest, "--out", out, "--jobs", 1
+    return ecorad_here(*command, *options, status=status)
 
 
 def start(manifest, out, *options):
@@ -72,12 +74,12 @@ def test_a_killed_run_and_a_cluster_that_loses_a_worker_give_one_table(study, tm
         assert process.wait(200) == 0
     assert there.read_bytes() == here.read_bytes()
     first = study / "images/SYNTHETIC-101"
-    k = json.loads(ecorad("ct", first / "ct", first / "outline.dcm", "--json").stdout)["k"]
+    k = json.loads(ecorad_here("ct", first / "ct", first / "outline.dcm", "--json").stdout)["k"]
     assert {name: float(read(here)[0][name]) for name in k} == k
     assert len(read_cohort([here])) == PATIENTS
 
 
-def test_each_failed_patient_is_named_and_is_measured_once_mended(study, tmp_path):
+def test_each_failed_patient_is_named_and_is_measured_once_mended(study, tmp_path, monkeypatch):
     images = shutil.copytree(study / "images", tmp_path / "images")
     ids = [f"SYNTHETIC-{101 + i}" for i in range(7)]
     columns = {
@@ -117,6 +119,7 @@ def test_each_failed_patient_is_named_and_is_measured_once_mended(study, tmp_pat
     extract(manifest, out)
     assert [bool(row["k_sd_0"]) for row in read(out)] == [0, 0, 0, 0, 1, 0, 0]
     assert "not the manifest" in extract(manifest, manifest, status=2).stderr
+    monkeypatch.setattr("distributed.Client", lambda at, timeout, new=Client: new(at, timeout=0.5))
     elsewhere = ("--cache", tmp_path / "new", "--cluster", f"tcp://127.0.0.1:{free_port()}")
     assert "no Dask scheduler" in extract(manifest, out, *elsewhere, status=2).stderr
 
@@ -172,7 +175,7 @@ def test_every_option_and_the_slide_reach_the_table(synthetic, tmp_path):
     assert any(row[name] != row[f"reader2_{name}"] for name in row if name.startswith("k_"))
     assert [each["subregion_px"] for each in sizes] == list(map(str, range(3, 11)))
     assert all(row[name] == x for name, x in sizes[2].items() if name.startswith("k_"))
-    slide = json.loads(ecorad("slide", synthetic / "slide.dcm", "--json").stdout)["features"]
+    slide = json.loads(ecorad_here("slide", synthetic / "slide.dcm", "--json").stdout)["features"]
     for name in ("morisita_cd3", "tissue_cd3_density_centre"):
         assert float(row[name]) == pytest.approx(slide[name])
     (summary,) = read_summaries(*(tmp_path / "summaries").iterdir())
@@ -194,7 +197,7 @@ def test_a_model_of_slide_features_gets_them_in_the_node(synthetic, tmp_path):
     (tmp_path / "model.json").write_bytes(model.content)
 
     options = ("--model", tmp_path / "model.json", "--clinical", synthetic / "clinical.csv")
-    ecorad("analyze", synthetic / "slide.dcm", *options, "--out", tmp_path)
+    ecorad_here("analyze", synthetic / "slide.dcm", *options, "--out", tmp_path)
     found = json.loads((tmp_path / "SYNTHETIC-001/result.json").read_text())["prediction"]
     expected = predict(model, read_records(tmp_path / "t.csv", features=model.features)[0])
     assert (found["submodel"], found["exploratory"]) == ("clinical+tissue+morisita_cd3", None)
@@ -233,11 +236,14 @@ def test_a_draft_sorts_out_a_heap_of_files_and_a_nodes_folder(study, tmp_path):
             Inbox(folder).put(read_instance(shutil.copy(file, folder.incoming / "new.dcm")), "PACS")
         Inbox(folder).file_all(0)
     (heap / "broken.dcm").write_bytes(b"")
-    ecorad("clinical", "import", study / "clinical.csv", "--data", node)
-    ecorad("set-aside", read_instance(files[-1]).uid, "--data", node)
+    ecorad_here("clinical", "import", study / "clinical.csv", "--data", node)
+    ecorad_here("set-aside", read_instance(files[-1]).uid, "--data", node)
 
-    assert "broken.dcm" in ecorad("cohort", "draft", heap, "--out", tmp_path / "m/heap.csv").stderr
-    ecorad("cohort", "draft", node, "--out", tmp_path / "m/node.csv")
+    assert (
+        "broken.dcm"
+        in ecorad_here("cohort", "draft", heap, "--out", tmp_path / "m/heap.csv").stderr
+    )
+    ecorad_here("cohort", "draft", node, "--out", tmp_path / "m/node.csv")
     for name in ("heap", "node"):
         extract(tmp_path / f"m/{name}.csv", tmp_path / f"{name}.csv", "--placements", 1)
     from_heap, from_node = read(tmp_path / "heap.csv"), read(tmp_path / "node.csv")
@@ -247,7 +253,7 @@ def test_a_draft_sorts_out_a_heap_of_files_and_a_nodes_folder(study, tmp_path):
     assert "An outline" in from_node[1]["extraction_problems"]
     assert (
         "already there"
-        in ecorad("cohort", "draft", node, "--out", tmp_path / "m/node.csv", status=2).stderr
+        in ecorad_here("cohort", "draft", node, "--out", tmp_path / "m/node.csv", status=2).stderr
     )
 
 

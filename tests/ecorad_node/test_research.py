@@ -15,7 +15,7 @@ from nomogram import load_model
 from nomogram.model_file import BUNDLED
 from nomogram.stats.discrimination import concordance
 from tests.support.cohorts import K, patients, read, write
-from tests.support.tools import ecorad
+from tests.support.tools import ecorad, ecorad_here
 
 COHORTS = ("training", "temporal", "external")
 RELEASED = Path(__file__).parents[1] / "nomogram/released"
@@ -28,12 +28,12 @@ def paper(data, tmp_path_factory):
         (data / f"cohort/{x}.csv" for x in COHORTS),
     )
     options = ["--recipe", "paper", "--lambda", 0.03994419, "--rounds", 20, "--out", out]
-    ecorad("train", first, *options, *(x for each in others for x in ("--validate", each)))
+    ecorad_here("train", first, *options, *(x for each in others for x in ("--validate", each)))
     return out
 
 
 def predicted(*arguments):
-    return list(csv.DictReader(io.StringIO(ecorad("predict", *arguments).stdout)))
+    return list(csv.DictReader(io.StringIO(ecorad_here("predict", *arguments).stdout)))
 
 
 def test_the_papers_figures_are_reproduced(paper, data):
@@ -86,15 +86,15 @@ def test_a_paper_model_gets_one_placement_and_no_stage_iv_in_the_node(paper, syn
     model, files = paper / "model.json", (synthetic / "ct", synthetic / "outline.dcm")
     table = tmp_path / "iv.csv"
     table.write_text((synthetic / "clinical.csv").read_text().replace("M0", "M1"))
-    ecorad("analyze", *files, "--clinical", table, "--model", model, "--out", tmp_path)
+    ecorad_here("analyze", *files, "--clinical", table, "--model", model, "--out", tmp_path)
     result = json.loads((tmp_path / "SYNTHETIC-001/result.json").read_text())
     assert (
         result["ct"]["measurement"]["k"]
-        == json.loads(ecorad("ct", *files, "--placements", 1, "--json").stdout)["k"]
+        == json.loads(ecorad_here("ct", *files, "--placements", 1, "--json").stdout)["k"]
     )
     assert "metastasis" in result["prediction"]["reason"]
     averaged = write(tmp_path / "means.csv", patients(5) | {K[0]: [2.25] * 5})
-    assert "--placements 1" in ecorad("predict", averaged, "--model", model, status=2).stderr
+    assert "--placements 1" in ecorad_here("predict", averaged, "--model", model, status=2).stderr
 
 
 @pytest.mark.parametrize(
@@ -140,7 +140,7 @@ def test_a_model_of_format_1_predicts_as_it_did():
 def test_train_refuses_shared_patients_and_never_loses_a_model(tmp_path):
     first, out = write(tmp_path / "a.csv", patients(120)), tmp_path / "out"
     shared = write(tmp_path / "b.csv", patients(60, 1))
-    message = ecorad("train", first, "--validate", shared, "--out", out, status=2).stderr
+    message = ecorad_here("train", first, "--validate", shared, "--out", out, status=2).stderr
     assert "b.csv, row 2" in message
     assert "'S0' is also in" in message
     assert not out.exists()
@@ -153,7 +153,7 @@ def test_train_refuses_shared_patients_and_never_loses_a_model(tmp_path):
         "subregion_px": [4] * 120 + [6] * 120
     }
     by_size[K[0]][120:] = [0] * 120
-    ecorad(
+    ecorad_here(
         "train",
         first,
         "--rounds",
@@ -171,11 +171,40 @@ def test_train_refuses_shared_patients_and_never_loses_a_model(tmp_path):
     ]
     four, six = read(out / "tables/square-sizes.csv")
     assert float(four["Cross-validated C"]) > 0.6 > float(six["Cross-validated C"])
-    assert "training report" in ecorad("validate", "bundled", first, "--out", out, status=2).stderr
+    assert (
+        "training report"
+        in ecorad_here("validate", "bundled", first, "--out", out, status=2).stderr
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--lambda", 0], "--lambda must be from"),
+        (["--name", "two\nlines"], "--name must be one line"),
+        (["--features", "k,texture"], "not 'texture'"),
+        (["--features", "tissue"], "no usable feature named tissue_*"),
+        (["--covariate", "grade"], "no value in a column named grade"),
+        (["--covariate", "ward"], "it has 120 categories"),
+        (["--sizes", "halves.csv"], "a whole number of pixels"),
+        (["--sizes", "others.csv"], "no K value for any patient"),
+        (["--validate", "few.csv"], "few.csv: "),
+        (["--out", "a.csv/out"], "it is a file, and --out needs a folder"),
+    ],
+)
+def test_train_refuses_before_the_wait(tmp_path, monkeypatch, options, cause):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delattr("nomogram.recipe.resample")
+    write(tmp_path / "a.csv", patients(120) | {"ward": [f"W{i}" for i in range(120)]})
+    write(tmp_path / "few.csv", patients(3, prefix="V"))
+    write(tmp_path / "halves.csv", patients(3) | {"subregion_px": [4.5] * 3})
+    write(tmp_path / "others.csv", patients(3, prefix="V") | {"subregion_px": [4] * 3})
+    assert cause in ecorad_here("train", "a.csv", "--out", "out", *options, status=2).stderr
+    assert not (tmp_path / "out").exists()
 
 
 def test_validate_gives_the_bundled_models_known_figures(data, tmp_path):
-    done = ecorad("validate", "bundled", data / "cohort/external.csv", "--out", tmp_path)
+    done = ecorad_here("validate", "bundled", data / "cohort/external.csv", "--out", tmp_path)
     assert "too pessimistic" in done.stdout
     rows = read(tmp_path / "tables/1-external-discrimination.csv")[:4]
     assert [round(float(x["C"]), 3) for x in rows] == [0.676, 0.822, 0.786, 0.877]
@@ -183,12 +212,13 @@ def test_validate_gives_the_bundled_models_known_figures(data, tmp_path):
     assert errors == pytest.approx([0.056, 0.054, 0.041, 0.036], abs=1e-3)
 
 
-def test_classify_finds_a_planted_feature(tmp_path):
+def test_classify_finds_a_planted_feature(tmp_path, monkeypatch):
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
     columns = patients(150, effects={"diversity_a": 5, **{f"diversity_{i}": 0 for i in range(20)}})
     columns["diversity_0"] = np.where(np.arange(150) % 10, columns["diversity_0"].astype(str), "")
     columns["Metastasis"] = np.where(columns["os_event"], "Yes", "no")
     path = write(tmp_path / "t.csv", columns)
-    done = ecorad("classify", path, "--label", "metastasis", "--repeats", 2, "--out", tmp_path)
+    done = ecorad_here("classify", path, "--label", "metastasis", "--repeats", 2, "--out", tmp_path)
     assert done.stdout.startswith("Yes")
     assert len(read(tmp_path / "tables/classifiers.csv")) == 12
     odds = read(tmp_path / "tables/odds-ratios.csv")

@@ -18,7 +18,8 @@ def noise(columns, seed=0):
     return np.random.default_rng(seed).normal(size=(120, columns))
 
 
-def test_with_random_labels_nothing_is_found():
+def test_with_random_labels_nothing_is_found(monkeypatch):
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")  # each worker would load the libraries again
     # Selecting among so many features outside the folds would give an AUC of about 0.8.
     found = [compare(noise(300, seed), LABEL, 5, 2, seed).scores for seed in range(4)]
     assert np.mean([aucs(each, LABEL) for each in found], axis=(0, 2)) == pytest.approx(

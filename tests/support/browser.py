@@ -22,8 +22,10 @@ PATIENCE_MS = 120_000
 @contextmanager
 def browser_page(viewport, **options):
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=tool("chromium"), args=QUIET)
-        page = browser.new_context(viewport=viewport, **options).new_page()
+        program = tool("chromium-headless-shell")  # it has no window to draw
+        browser = playwright.chromium.launch(executable_path=program, args=QUIET)
+        # Without a GPU, a spinner that turns takes much of a core.
+        page = browser.new_context(viewport=viewport, reduced_motion="reduce", **options).new_page()
         page.set_default_timeout(PATIENCE_MS)
         expect.set_options(timeout=PATIENCE_MS)
         yield page

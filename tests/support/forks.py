@@ -3,6 +3,8 @@
 That saves a second or two, hundreds of times over. Our own modules are still loaded afresh.
 """
 
+import gc
+import importlib
 import json
 import os
 import subprocess
@@ -13,10 +15,13 @@ from functools import cache
 from pathlib import Path
 
 LIBRARIES = (
-    *("cv2", "highdicom", "matplotlib.figure", "numba", "pydantic_settings"),
-    *("scipy.ndimage", "scipy.optimize", "scipy.spatial", "scipy.stats", "SimpleITK"),
-    *("sklearn.base", "sqlalchemy", "typer", "wsidicom"),
+    *("alembic.command", "cv2", "fontTools.ttLib", "highdicom", "httpx", "jinja2", "joblib"),
+    *("matplotlib.backends.backend_svg", "matplotlib.figure", "numba", "pydantic_settings"),
+    *("pynetdicom", "rich.progress", "scipy.ndimage", "scipy.optimize", "scipy.spatial"),
+    *("scipy.stats", "SimpleITK", "sklearn.base", "sqlalchemy.dialects.postgresql"),
+    *("sqlalchemy.dialects.sqlite", "typer", "wsidicom"),
 )
+CT_IMAGE = "1.2.840.10008.5.1.4.1.1.2"
 TIMEOUT_S = 300
 
 _turn = threading.Lock()
@@ -43,6 +48,19 @@ def run_command(arguments):
         return subprocess.CompletedProcess(arguments, status, *printed)
 
 
+def load_libraries():
+    for name in LIBRARIES:
+        importlib.import_module(name)
+    import numba
+    import numpy as np
+    from highdicom import sr
+
+    # Each fills tables of its own at its first use.
+    numba.njit(lambda: 0)()
+    sr.ImageRegion("POINT", np.zeros((1, 2)), sr.SourceImageForRegion(CT_IMAGE, "1.2"))
+    gc.freeze()
+
+
 def _serve():
     """Returns only in a child, with what that is to run."""
     while line := sys.stdin.readline():
@@ -53,14 +71,11 @@ def _serve():
 
 
 if __name__ == "__main__":
-    import gc
-    import importlib
     import runpy
     import signal
 
-    for name in LIBRARIES:
-        importlib.import_module(name)
-    gc.freeze()
+    gc.set_threshold(100_000)
+    load_libraries()
     sys.argv[1:], here, environment, outputs = _serve()
     signal.alarm(TIMEOUT_S)
     os.chdir(here)

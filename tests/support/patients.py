@@ -8,9 +8,9 @@ from ecorad_node.demo.ct import as_dicom
 HEADER = "patient_id,issuer,t_stage,n_stage,age,surgery_date\n"
 
 
-def write_small_patient(folder, number, patient_id=None, issuer="", **attributes):
+def write_small_patient(folder, number, patient_id=None, issuer="", *, seed=None, **attributes):
     """Write ct/ and outline.dcm, and return the files with the outline last."""
-    random = np.random.default_rng(number)
+    random = np.random.default_rng(number if seed is None else seed)
     z, y, x = np.indices((5, 40, 40))
     hu = 60 + gaussian_filter(random.normal(0, 90, z.shape), (0, 1.5, 1.5))
     mask = (np.hypot(x - 20, y - 20) < 14) & (z > 0)

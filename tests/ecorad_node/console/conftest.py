@@ -10,6 +10,7 @@ from tests.support.console import CHEAP, Person
 from tests.support.web import web_node
 
 NUMBERS = count(1)
+TUMOURS = 3  # patients share them, since each is measured only once
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +47,8 @@ def case(node, patient):
     def make(stage=None, outline=True, **attributes):
         number = next(NUMBERS)
         patient_id = attributes.pop("patient_id", f"SYNTHETIC-{number}")
-        node.receive(*patient(number, patient_id, **attributes)[: None if outline else 1])
+        files = patient(number, patient_id, seed=number % TUMOURS, **attributes)
+        node.receive(*files[: None if outline else 1])
         if stage:
             node.stage(f"{patient_id},,{stage},2026-03-16\n")
         return f"/cases/{node.settle()[-1].case}", patient_id
@@ -57,4 +59,4 @@ def case(node, patient):
 @pytest.fixture
 def scan(patient):
     """Writes a new small patient, and returns the five slices and then the outline."""
-    return lambda **attributes: patient(next(NUMBERS), **attributes)
+    return lambda **attributes: patient(n := next(NUMBERS), seed=n % TUMOURS, **attributes)
