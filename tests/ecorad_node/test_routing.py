@@ -14,7 +14,7 @@ from nomogram import load_model
 from tests.support.dicom import altered, numbers, texts
 from tests.support.patients import clinical_row
 from tests.support.stepped import on_both_databases
-from tests.support.tools import ecorad
+from tests.support.tools import ecorad, ecorad_here
 
 RULES = """
 send_to = { out = ["sr"] }
@@ -156,6 +156,24 @@ def test_explain_says_what_would_happen_and_why(routed, ct, tmp_path):
         "  other gets: fhir, json.",
     ]
     assert "refused: the rule 'stranger'" in ecorad(*command, "OLD1").stdout
+
+
+@pytest.mark.parametrize(
+    ("settings", "sop_class", "lines"),
+    [
+        ('rules = [{ name = "a", action = "discard" }]', None, ["acknowledged and discarded"]),
+        ("", "1.2.840.10008.5.1.4.1.1.7", ["No rule fits", "is no input to any case"]),
+        ('allowed_peers = ["OTHER@localhost"]', None, ["lacks this sender", "reports go nowhere"]),
+        ('rules = [{ name = "a", sender = "OTHER" }]', None, ["fits an earlier rule"]),
+    ],
+)
+def test_explain_says_when_a_file_would_come_to_nothing(ct, tmp_path, settings, sop_class, lines):
+    (tmp_path / "node.toml").write_text(settings)
+    changes = {"SOPClassUID": sop_class} if sop_class else {}
+    file = altered(ct / "00.dcm", tmp_path / "x.dcm", **changes)
+    options = "--explain", file, "--config", tmp_path / "node.toml", "--sender", "PACS"
+    said = ecorad_here("route", *options).stdout
+    assert [each for each in lines if each not in said] == []
 
 
 def test_a_drop_folders_group_can_read_what_is_put_there(tmp_path):
