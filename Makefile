@@ -31,11 +31,14 @@ demo: setup
 test: setup
 	$(BIN)/python -m pytest --numprocesses 3 --dist worksteal
 
+# Compiled code cannot be traced, so small tests run Numba's kernels again as plain Python.
 coverage: setup
 	$(BIN)/coverage erase
 	$(BIN)/coverage run -m pytest --numprocesses 3 --dist worksteal
+	NUMBA_DISABLE_JIT=1 $(BIN)/coverage run -m pytest -k 'interpreted or (test_nuclei.py and not glass)'
 	$(BIN)/coverage combine --quiet
 	$(BIN)/coverage report
+	$(BIN)/coverage json --quiet -o - | $(BIN)/python -m tests.branches
 
 docs: setup
 	$(BIN)/mkdocs build --strict

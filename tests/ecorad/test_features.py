@@ -42,13 +42,20 @@ def test_every_k_is_mclusts(data, case):
         assert features.k == pytest.approx(expected["k_mean"], abs=1e-4)
 
 
-@pytest.mark.parametrize("sigma", SIGMAS)
-def test_each_squares_values_are_the_references(data, sigma):
+@pytest.fixture(scope="module")
+def colon(data):
+    """The box around the tumour, with room for the filter."""
     hu, mask = (sitk.GetArrayFromImage(x)[:, ::-1, ::-1] for x in read_case(data / "ct/colon"))
-    kept = mask.any(axis=(1, 2))
-    found = measure_squares(
-        filtered(hu[kept].astype(float), SIGMAS[sigma]), mask[kept] > 0, 4, 0, 0
-    )
+    z, y, x = np.nonzero(mask)
+    box = np.s_[np.unique(z), y.min() - 4 : y.max() + 5, x.min() - 4 : x.max() + 5]
+    return hu[box].astype(float), mask[box] > 0
+
+
+@pytest.mark.interpreted
+@pytest.mark.parametrize("sigma", SIGMAS)
+def test_each_squares_values_are_the_references(data, colon, sigma):
+    hu, mask = colon
+    found = measure_squares(filtered(hu, SIGMAS[sigma]), mask, 4, 0, 0)
     with (data / "ct/colon/subregions.csv").open() as file:
         rows = [row for row in csv.DictReader(file) if row["sigma"] == sigma]
     np.testing.assert_array_equal(found.T, [[float(row[m]) for m in MEASURES] for row in rows])

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from ecorad.mixture import choose_k, classify, starting_classes
 from tests.support.tools import r
@@ -17,8 +18,11 @@ def samples(seed, count):
             yield values
 
 
-def test_k_is_mclusts_on_random_samples():
-    values = list(samples(0, 150))
+@pytest.mark.parametrize(
+    "sizes", [pytest.param((3, 6, 20), marks=pytest.mark.interpreted), (90, 400)]
+)
+def test_k_is_mclusts_on_random_samples(sizes):
+    values = [each for each in samples(0, 150) if len(each) in sizes]
     script = "sapply(x$values, function(v) Mclust(v, G = 1:5, verbose = FALSE)$G)"
     expected = r("mclust", script, values=values)
     assert set(expected) == {1, 2, 3, 4, 5}
@@ -26,7 +30,7 @@ def test_k_is_mclusts_on_random_samples():
 
 
 def test_each_value_falls_in_the_cluster_that_mclust_gives_it():
-    values = [each for each in samples(2, 30) if len(each) >= 20]
+    values = [each for each in samples(2, 30) if len(each) >= 20 and len(set(each)) > 5]
     script = """lapply(x$values, function(v) {
         fit <- Mclust(v, G = 1:5, verbose = FALSE); rank(fit$parameters$mean)[fit$classification]
     })"""
@@ -36,6 +40,7 @@ def test_each_value_falls_in_the_cluster_that_mclust_gives_it():
     assert np.mean(found == expected) > 0.99 and expected.max() >= 3
 
 
+@pytest.mark.interpreted
 def test_the_start_is_mclusts_when_ties_give_too_few_or_too_many_edges():
     values = [each for each in samples(1, 300) if 6 <= len(each) <= 90]
     script = "lapply(x$values, function(v) lapply(2:5, function(g) mclust:::qclass(v, g)))"

@@ -52,7 +52,9 @@ def test_the_path_is_glmnets_on_the_cohort(training):
 
 
 @pytest.mark.parametrize("tied", [False, True])
-@pytest.mark.parametrize(("n", "p"), [(200, 8), (400, 45)])
+@pytest.mark.parametrize(
+    ("n", "p"), [pytest.param(200, 8, marks=pytest.mark.interpreted), (400, 45)]
+)
 def test_the_path_is_glmnets_on_simulated_data(n, p, tied):
     assert_path_is_glmnets(*simulated(n, p, tied))
 
@@ -95,6 +97,7 @@ def test_with_more_features_than_patients_the_path_is_still_glmnets():
     np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
+@pytest.mark.interpreted
 @pytest.mark.parametrize("tied", [False, True])
 def test_cox_its_errors_and_its_baseline_are_rs(tied):
     x, months, died = simulated(250, 5, tied)

@@ -51,6 +51,7 @@ def test_kaplan_meier_log_rank_and_peto(sample):
     assert (test.chi_square, test.degrees) == approx((expected["three"], 2))
 
 
+@pytest.mark.interpreted
 def test_c_its_error_and_the_paired_test(sample):
     x, months, died = sample
     script = """

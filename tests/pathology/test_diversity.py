@@ -33,6 +33,7 @@ def ids(data):
     return whole
 
 
+@pytest.mark.interpreted
 def test_measurements_are_scikit_images(ids):
     density = np.random.default_rng(0).random(ids.shape, np.float32)
     expected = []

@@ -16,6 +16,7 @@ from pathology.tiling import Block
 NOISE = np.random.default_rng(0).integers(60, 196, (70, 90, 3), np.uint8)
 
 
+@pytest.mark.interpreted
 @given(st.floats(0, 0.9), st.floats(0, 0.9), st.integers(50, 110), st.integers(40, 90))
 def test_resampling_is_pillows(left, top, width, height):
     box = (left, top, 90 - top, 70 - left)
