@@ -38,11 +38,15 @@ class Memo(Generic[T]):
     def keep(self, compute: Callable[[], T]) -> None:
         """Without a folder, nothing is computed."""
         if self._path and not self.is_known:
-            self.put(compute())
+            write_durably(self._path, self._adapter.dump_json(compute()))
 
-    def put(self, value: T) -> None:
+    def put(self, value: T) -> T:
+        """Returns it as it will be recalled. One that could not be is an error now."""
+        content = self._adapter.dump_json(value)
+        recalled = self._adapter.validate_json(content)
         if self._path:
-            write_durably(self._path, self._adapter.dump_json(value))
+            write_durably(self._path, content)
+        return recalled
 
     def recall(self) -> T | None:
         """None if it was never kept, or is damaged."""

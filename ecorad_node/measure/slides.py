@@ -108,7 +108,7 @@ def summarise_slides(
         found, name, label = memo.recall(), slide.level.name, slide.stain.label
         if new is NewSlides.MEASURE and not isinstance(found, Summary) and _has_pixels(slide):
             view = views.slide_memo(cache, _section(slide), method.definitions.values())
-            memo.put(found := _summary(slide, method.reference, view))
+            found = memo.put(_summary(slide, method.reference, view))
         if isinstance(found, Summary):
             measured.append((slide, found))
             continue

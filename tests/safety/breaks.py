@@ -129,6 +129,24 @@ BREAKS = [
         model_checksums=("            if checksum\n", "            if False\n"),
     ),
     *_in(
+        "ecorad_node/store/jobs.py",
+        "ecorad_node/test_setbacks.py -k 'withdrawn and sqlite'",
+        a_failed_job_leaves_no_stale_result="failed and job.lane == Lane.REPORT",
+    ),
+    *_in(
+        "ecorad_node/store/outbox.py",
+        "ecorad_node/test_setbacks.py -k 'refused and sqlite'",
+        a_refused_report_never_follows_its_successor="item.output not in EXTRAS",
+    ),
+    *_in(
+        "ecorad_node/pipeline.py",
+        "ecorad_node/test_slide_methods.py -k trained_on",
+        a_model_gets_its_own_definition=(
+            "without_terms(stains, others)",
+            "without_terms(stains, ())",
+        ),
+    ),
+    *_in(
         "ecorad_node/report/sentences.py",
         "ecorad_node/test_report.py",
         research_use=("For research use only. Not a medical device.", "For use."),
