@@ -9,7 +9,6 @@ import pytest
 from hypothesis import settings
 
 from ecorad_node.demo.run import write_patient
-from tests.support import lanes
 from tests.support.tools import absent
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # some tests load it before our code does
@@ -17,7 +16,9 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 gc.set_threshold(100_000)  # as the command does
 if os.environ.get("NUMBA_DISABLE_JIT"):
-    lanes.stand_in()
+    from tests.support.interpreted import stand_in
+
+    stand_in()
 
 
 def pytest_collection_modifyitems(items):

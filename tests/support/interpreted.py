@@ -1,9 +1,10 @@
-"""NumPy's arrays in place of `ecorad.lanes`, which exists only in compiled code."""
+"""Lets the kernels run with Numba switched off, where they rely on more than Python gives."""
 
 import numpy as np
 
 from ecorad import mixture
 from ecorad.lanes import WIDTH
+from pathology import instances, resampling
 
 
 def _load(array, block):
@@ -15,6 +16,11 @@ def _store(array, block, value):
 
 
 def stand_in():
+    # Numba widens small integers in a sum or a product, where NumPy would wrap them around.
+    above, mixed = instances._above, resampling._mixed
+    resampling._mixed = lambda rows, sources, weights: mixed(rows, sources, np.int64(weights))
+    instances._above = lambda *arguments: above(*arguments).astype(np.int64)
+    # Lanes exist only in compiled code.
     vars(mixture).update(
         load=_load,
         store=_store,
