@@ -14,9 +14,11 @@ from ecorad_node.fhir.errors import ConflictError, FhirError
 from ecorad_node.fhir.history import category
 from ecorad_node.fhir.merge import merge
 from ecorad_node.fhir.messages import read_message
+from ecorad_node.fhir.patients import identifier_for
 from nomogram import Record, population
 from tests.support.mcode import (
     AJCC,
+    CODES,
     LOINC,
     MRN,
     SNOMED,
@@ -260,6 +262,69 @@ TWO_IDS = [identifier("007"), identifier("123", "http://state.test/insurance")]
 def test_a_doubtful_message_is_refused(message, cause):
     with pytest.raises(FhirError, match=cause):
         after(message)
+
+
+OTHER = {"identifier": identifier("008")}
+REPLACED = [{"type": "replaced-by", "other": {"reference": "Patient/new"}}]
+MEMBER = {"hasMember": [{"reference": "Observation/t"}]}
+
+
+def changed(index, **elements):
+    """The entries are the Patient, the Condition, the Procedure, the group, and T, N and M."""
+    message = whole_bundle()
+    message["entry"][index]["resource"].update(elements)
+    return message
+
+
+@pytest.mark.parametrize(
+    ("message", "cause"),
+    [
+        (changed(4, subject=OTHER), "group and its member are of different patients"),
+        (changed(1, subject=OTHER), "its Condition are of different patients"),
+        (changed(1, verificationStatus=concept("urn:x", "refuted")), "has been ruled out"),
+        (changed(5, id="t"), "fits several resources"),
+        (changed(4, subject={"reference": "Condition/cancer"}), "not a Patient"),
+        (
+            changed(4, subject={"reference": whole_bundle()["entry"][0]["fullUrl"], **OTHER}),
+            "not one of the Patient's",
+        ),
+        (whole_bundle(link=REPLACED), "replaced by another"),
+        (bundle(whole_bundle()), "holds another Bundle"),
+        (
+            bundle(observation("pT", "pT3", id="t"), *[observation("p", "II", **MEMBER)] * 5),
+            "too many stage groups",
+        ),
+        (
+            observation("p", "II", component=[{"code": concept(SNOMED, CODES["pT"])}]),
+            "component t_stage has no value",
+        ),
+        (
+            observation(
+                "pT",
+                "pT3",
+                component=[
+                    {"code": concept(SNOMED, CODES["pT"])}
+                    | {"valueCodeableConcept": concept(AJCC, "pT4")}
+                ],
+            ),
+            "both pT3 and pT4",
+        ),
+    ],
+)
+def test_a_message_whose_parts_disagree_is_refused(message, cause):
+    with pytest.raises(FhirError, match=cause):
+        after(message)
+
+
+def test_a_patient_may_be_contained_in_the_observation():
+    patient = {"resourceType": "Patient", "id": "p", "identifier": [identifier("008")]}
+    message = observation("pT", "pT3", subject={"reference": "#p"}, contained=[patient])
+    assert [patient_id for patient_id, _ in read_message(message, {}).patients] == ["008"]
+
+
+@pytest.mark.parametrize(("issuer", "system"), [("1.2.3", "urn:oid:1.2.3"), (MRN, MRN)])
+def test_an_issuer_that_can_be_a_system_is_written_as_one(issuer, system):
+    assert identifier_for("007", issuer, {}) == identifier("007", system)
 
 
 def test_which_identifier_counts():

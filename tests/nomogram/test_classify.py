@@ -83,3 +83,22 @@ def test_labels_are_read_as_people_write_them_and_never_predict_themselves(tmp_p
     ):
         with pytest.raises(TableError, match=cause):
             read_labelled(path, *arguments)
+
+
+@pytest.mark.parametrize(
+    ("columns", "cause"),
+    [
+        ({"status": [1] * 9 + [0] * 111}, "9 patients are yes and 111 are no"),
+        (dict.fromkeys(K, [2] * 120), "Dropped as constant"),
+    ],
+)
+def test_a_table_that_cannot_bear_a_classifier_is_refused(tmp_path, columns, cause):
+    path = write(tmp_path / "t.csv", patients(120) | {"status": 1 * LABEL} | columns)
+    with pytest.raises(TableError, match=cause):
+        read_labelled(path, "status")
+
+
+def test_the_label_is_not_among_what_is_adjusted_for(tmp_path):
+    columns = patients(120) | {"n_stage": 1 * LABEL, "grade": ["high", "low"] * 60}
+    found = read_labelled(write(tmp_path / "t.csv", columns), "n_stage", covariates=["grade"])
+    assert list(found.clinical) == ["T", "age", "grade: low"]
