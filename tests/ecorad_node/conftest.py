@@ -1,6 +1,7 @@
 import tempfile
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from unittest.mock import patch
 
@@ -13,6 +14,7 @@ from ecorad_node.models import Scoring
 from ecorad_node.pipeline import assess
 from ecorad_node.settings import Settings
 from ecorad_node.store.folder import open_folder
+from nomogram import load_model
 from tests.support.dicom import instances
 from tests.support.patients import write_small_patient
 from tests.support.postgres import postgres
@@ -20,10 +22,18 @@ from tests.support.remembering import remembering
 from tests.support.stepped import SteppedNode
 
 EXTRACT, DRAFT = remembering(ecorad.extract_arrays), remembering(ecorad.drafting.draft_array)
+BUNDLED = cache(load_model)
+
+
+def _load_model(path):
+    """A data folder has a copy of the bundled model, which takes a while to parse."""
+    is_copy = path and path.is_file() and path.read_bytes() == BUNDLED().content
+    return BUNDLED() if is_copy or path is None else load_model(path)
 
 
 @pytest.fixture(autouse=True)
-def each_tumour_is_measured_once(monkeypatch):
+def the_same_work_is_done_once(monkeypatch):
+    monkeypatch.setattr("ecorad_node.models.load_model", _load_model)
     monkeypatch.setattr(ecorad, "extract_arrays", EXTRACT)
     monkeypatch.setattr(ecorad.drafting, "draft_array", DRAFT)
 

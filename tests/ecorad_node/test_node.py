@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.dicom import altered, chain, new_uids, numbers, texts
 from tests.support.servers import Archive, Node, http
-from tests.support.tools import ecorad, wait_for
+from tests.support.tools import ecorad, ecorad_here, wait_for
 
 
 @pytest.fixture
@@ -27,7 +27,7 @@ def node(tmp_path, archive):
 def import_clinical(node, synthetic, old="", new="", status=0):
     table = node.data.parent / "table.csv"
     table.write_text((synthetic / "clinical.csv").read_text().replace(old, new))
-    ecorad("clinical", "import", table, "--data", node.data, status=status)
+    ecorad_here("clinical", "import", table, "--data", node.data, status=status)
 
 
 def test_a_case_grows_and_each_report_replaces_the_last(
@@ -104,13 +104,12 @@ def test_neither_a_ct_nor_a_stop_waits_for_slides(tmp_path, archive, synthetic, 
 
 
 def test_an_operator_resolves_a_hold_and_withdraws_a_result(
-    node, archive, synthetic, ct, outline, slide, tmp_path
+    node, archive, synthetic, patient, slide, tmp_path
 ):
     import_clinical(node, synthetic)
     assert node.cases()[0].state == "waiting"
-    node.send(
-        altered(slide, tmp_path / "s.dcm", PatientSex="M", SeriesInstanceUID="1.2.3"), ct, outline
-    )
+    other = altered(slide, tmp_path / "s.dcm", PatientSex="M", SeriesInstanceUID="1.2.3")
+    node.send(other, *patient(1, "SYNTHETIC-001"))
     assert (node.settle()[0].state, archive.reports) == ("held", [])
     for command, state in (
         (["set-aside", "1.2.3"], "reported"),
@@ -133,10 +132,13 @@ def test_slices_that_never_come_are_given_up(tmp_path, archive, synthetic, ct, o
     assert "EcoRad signature" not in numbers(report)
 
 
-def test_a_dead_destination_blocks_no_other_and_catches_up(tmp_path, archive, ct, outline):
+def test_reports_wait_for_a_destination_and_a_dead_one_blocks_no_other(tmp_path, archive, patient):
+    with Node(tmp_path, []) as node:
+        node.send(*patient(1))
+        node.settle()
+        assert "another node" in ecorad("serve", "--data", node.data, status=2).stderr
     late = Archive(tmp_path)
     with Node(tmp_path, [late.address, archive.address]) as node:
-        node.send(ct, outline)
         wait_for(
             lambda: (
                 archive.files
@@ -145,27 +147,17 @@ def test_a_dead_destination_blocks_no_other_and_catches_up(tmp_path, archive, ct
         )
         with late:
             node.settle()
+    assert len(archive.files) == 1
     assert late.reports == archive.reports
 
 
-def test_reports_made_without_a_destination_go_once_there_is_one(tmp_path, archive, ct, outline):
-    with Node(tmp_path, []) as node:
-        node.send(ct, outline)
-        node.settle()
-        assert "another node" in ecorad("serve", "--data", node.data, status=2).stderr
-    with Node(tmp_path, [archive.address]):
-        assert wait_for(lambda: len(archive.files)) == 1
-
-
-def test_a_job_that_keeps_failing_is_shown_and_a_restart_runs_it_again(
-    tmp_path, archive, ct, outline
-):
+def test_a_job_that_keeps_failing_is_shown_and_a_restart_runs_it_again(tmp_path, archive, patient):
     with Node(tmp_path, [archive.address], "quiet_s = 0.5\njob_timeout_s = 0.001") as node:
-        node.send(ct, outline)
+        node.send(*patient(1))
         (case,) = node.settle()
         assert case.state == "failed"
         assert "ran for more than" in case.detail[0]
-        assert "1 job again" in ecorad("retry", "SYNTHETIC-001", "--data", node.data).stdout
+        assert "1 job again" in ecorad("retry", "SYNTHETIC-1", "--data", node.data).stdout
         assert node.settle()[0].state == "failed"
     with Node(tmp_path, [archive.address]):
         assert wait_for(lambda: len(archive.files)) == 1

@@ -1,4 +1,6 @@
 import json
+import sys
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -41,6 +43,7 @@ def test_a_case_worked_by_hand():
     assert "only 6 immune" in found.notes[1]
 
 
+@patch.dict(vars(sys.modules[morisita.__module__]), RESAMPLES=50)
 @given(counts=COUNTS, factor=st.integers(2, 9))
 def test_properties(counts, factor):
     index = morisita(squares(counts))

@@ -83,17 +83,22 @@ class Node(_Process):
 
     def cases(self):
         with open_folder(self.data) as folder:
-            return overview.page(folder, limit=None)[::-1] + overview.without_images(folder)
+            return _cases(folder)
 
     def settle(self, seconds=90):
         """Wait until there is nothing left to file, compute or deliver, and return the cases."""
 
         def settled():
-            cases = [] if any(self.data.glob("inbox/*")) else self.cases()
+            cases = [] if any(self.data.glob("inbox/*")) else _cases(folder)
             busy = any(x.state in overview.BUSY or "delivery" in str(x.detail) for x in cases)
             return not busy and cases
 
-        return wait_for(settled, seconds, every_s=seconds / 900)
+        with open_folder(self.data) as folder:
+            return wait_for(settled, seconds, every_s=seconds / 900)
+
+
+def _cases(folder):
+    return overview.page(folder, limit=None)[::-1] + overview.without_images(folder)
 
 
 class Worker(_Process):
