@@ -87,6 +87,8 @@ def _index_again(db: Connection, row: dict[str, Any]) -> bool:
             trash.add(db, [row["file"]] * (row["file"] != in_use.file))
         else:
             replace_file(db, in_use, row["file"], has_pixels=True)
+        if row["role"] is Role.SLIDE:  # it may be one that could not be read
+            jobs.retry(db, row["case_id"], Lane.SLIDES)
         return not in_use.has_pixels
     row = row | {"standing": Standing.PENDING if in_use else Standing.CURRENT}
     trash.add(db, db.scalars(select(instances.c.file).where(same_content)).all())

@@ -162,8 +162,9 @@ def recoded(node, slide):
         lambda node, _: operations.retry(node.folder, "test"),
         lambda node, _: node.let_pass(31),
         recoded,
+        lambda node, slide: node.receive(slide),
     ],
-    ids=["retry", "closing", "sent with other bytes"],
+    ids=["retry", "closing", "sent with other bytes", "sent again"],
 )
 def test_a_slide_that_could_not_be_read_is_tried_again(stepped, patient, slide, reader, again):
     reader.append("its codec cannot be loaded")
