@@ -9,7 +9,7 @@ from highdicom import SpecimenDescription, SpecimenPreparationStep, SpecimenStai
 from PIL import Image
 from pydicom import Dataset, uid
 from pydicom.encaps import encapsulate
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import fourier_gaussian, gaussian_filter
 
 from dicom_io.attributes import dataset_of
 from dicom_io.reports.content import derived_uid
@@ -23,7 +23,8 @@ def _picture() -> np.ndarray:
     random = np.random.default_rng(2)
 
     def noise(blur_px: float) -> np.ndarray:
-        field = gaussian_filter(random.normal(size=(SIDE, SIDE)), blur_px, mode="wrap")
+        spectrum = np.fft.rfft2(random.normal(size=(SIDE, SIDE)))
+        field = np.fft.irfft2(fourier_gaussian(spectrum, blur_px, SIDE))
         return field / field.std()
 
     nests, flow, infiltrate = noise(45), noise(80), noise(110)
