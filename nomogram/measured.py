@@ -28,7 +28,8 @@ class Measured:
             if needed.get(term, definition) != definition:
                 raise TableError(
                     f"{source}: its {LABELS[term]} values have the definition {definition!r}, "
-                    f"and the model needs {needed[term]!r}."
+                    f"and the model needs {needed[term]!r}. Extract the features again, and "
+                    "train the model again if they still differ."
                 )
 
     def check(self, model: Model, source: str) -> None:
