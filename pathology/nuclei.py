@@ -1,4 +1,4 @@
-"""The network that finds nuclei, outlines them and says what kind each is."""
+"""The networks that find nuclei, outline them and say what kind each is."""
 
 import hashlib
 from dataclasses import dataclass
@@ -11,10 +11,12 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
+from pathology.folding import folded_darkness, unfolded
 from pathology.slide import Rgb
 from pathology.stains import Plane
 
-NETWORK = Path(__file__).parent / "models" / "nuclei.onnx"
+HE_NETWORK = Path(__file__).parent / "models" / "nuclei-he.onnx"
+DAB_NETWORK = HE_NETWORK.with_name("nuclei-dab.onnx")
 SPACING_UM = 0.5
 STRIDE_PX = 16
 # How much picture the network needs around the part whose nuclei are kept.
@@ -28,20 +30,39 @@ GPU_PROVIDERS = ("CUDAExecutionProvider", "MIGraphXExecutionProvider", "ROCMExec
 class Reading:
     """How the network's maps become nuclei.
 
-    The defaults were chosen on held-out training tiles, by `training.nuclei.score --choose`.
+    The defaults were chosen on training tiles. `training.nuclei.score --choose` tries others.
     """
 
     least_evidence: float = 0.29
     blur_px: float = 1.75
     vote_weight: float = 0.15
     foreground_logit: float = -0.3
-    # Tumour is the commonest kind in training, and would take the doubtful nuclei.
+    # Epithelium comes in sheets, and would take the doubtful nuclei beside it.
+    epithelium_logit: float = -0.5
+    # Training has four tumour nuclei for each normal one.
+    normal_logit: float = 0.5
     # Immune nuclei are too often left as stromal.
-    tumour_logit: float = -0.5
-    immune_logit: float = 0.4
+    immune_logit: float = 0.2
     # Tumour or debris taken for immune raises the Morisita-Horn index, so immune must beat
     # those two by this much.
-    immune_margin: float = 2.0
+    immune_margin: float = 1.2
+    # On simulated stains, this misses as many positive cells as it invents.
+    least_dab_logit: float = -0.8
+
+    def kinds(self, logits: Plane) -> NDArray[np.uint8]:
+        """Decide between logits shaped (`Kind`, nucleus)."""
+        tumour, normal, immune, stromal, debris = logits
+        epithelium = np.logaddexp(tumour, normal) + self.epithelium_logit
+        is_normal = normal + self.normal_logit > tumour
+        is_clear = immune > np.logaddexp(tumour, debris) + self.immune_margin
+        scores = (
+            np.where(is_normal, -np.inf, epithelium),
+            np.where(is_normal, epithelium, -np.inf),
+            np.where(is_clear, immune + self.immune_logit, -np.inf),
+            stromal,
+            debris,
+        )
+        return np.argmax(scores, axis=0).astype(np.uint8)
 
 
 class Kind(IntEnum):
@@ -63,7 +84,8 @@ class Nuclei:
 
 @cache
 def network_checksum() -> str:
-    return hashlib.sha256(NETWORK.read_bytes()).hexdigest()
+    """Of both networks' files, end to end."""
+    return hashlib.sha256(HE_NETWORK.read_bytes() + DAB_NETWORK.read_bytes()).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -80,43 +102,33 @@ class Maps:
     label: Plane
 
     def nuclei(self, reading: Reading = Reading()) -> Nuclei:
-        """Read a nucleus at each peak of the evidence."""
-        return self._labelled(*self._peaks(reading), reading)
+        return self.segment(reading)[0]
 
     def segment(self, reading: Reading = Reading()) -> tuple[Nuclei, NDArray[np.int32]]:
         """Return the nuclei and a picture of ids, in which nucleus i has the value i + 1.
 
         Each nucleus is one piece of at least one pixel.
         """
-        from pathology.instances import grow
+        from pathology.instances import grow, mean_labels
 
         y, x = self._peaks(reading)
         ids = grow(self.foreground, self.offset_px, reading.foreground_logit, y, x)
-        return self._labelled(y, x, reading), ids
+        logits = mean_labels(self.label, ids, y, x)
+        xy_um = (np.column_stack([x, y]) + 0.5) * SPACING_UM
+        return Nuclei(xy_um, reading.kinds(logits[:-1]), logits[-1] > reading.least_dab_logit), ids
 
     def _peaks(self, reading: Reading) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
         from pathology.instances import peaks, tally  # Numba is slow to load
 
         # The centre map is surest of small round nuclei, and the votes of long or large ones.
-        heat = 0.5 * self.centre
+        heat = -self.centre
+        cv2.exp(heat, heat)
+        heat += 1
         votes = tally(self.foreground, self.offset_px, reading.foreground_logit)
-        for plane in (np.tanh(heat, out=heat), votes):
+        for plane in (np.reciprocal(heat, out=heat), votes):
             cv2.GaussianBlur(plane, (BLUR_SIDE_PX, BLUR_SIDE_PX), reading.blur_px, plane)
-        # The centre's probability is (1 + tanh) / 2, and it counts by half.
-        cv2.addWeighted(heat, 0.25, np.sqrt(votes, out=votes), reading.vote_weight, 0.25, heat)
+        cv2.addWeighted(heat, 0.5, np.sqrt(votes, out=votes), reading.vote_weight, 0, heat)
         return peaks(heat, reading.least_evidence)
-
-    def _labelled(self, y: NDArray[np.intp], x: NDArray[np.intp], reading: Reading) -> Nuclei:
-        logits = self.label[:, y // 2, x // 2]
-        logits[Kind.TUMOUR] += reading.tumour_logit
-        logits[Kind.IMMUNE] += reading.immune_logit
-        rival = np.logaddexp(logits[Kind.TUMOUR], logits[Kind.DEBRIS])
-        logits[Kind.IMMUNE, logits[Kind.IMMUNE] < rival + reading.immune_margin] = -np.inf
-        return Nuclei(
-            xy_um=(np.column_stack([x, y]) + 0.5) * SPACING_UM,
-            kind=logits[:-1].argmax(axis=0).astype(np.uint8),
-            dab=logits[-1] > 0,
-        )
 
 
 def providers() -> list[str]:
@@ -128,7 +140,7 @@ def providers() -> list[str]:
 class Network:
     """Runs on the calling thread alone, so that callers can give each core a tile."""
 
-    def __init__(self, path: Path = NETWORK) -> None:
+    def __init__(self, path: Path = HE_NETWORK) -> None:
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
@@ -137,14 +149,12 @@ class Network:
 
     def __call__(self, rgb: Rgb) -> Maps:
         """Map a picture that has `SPACING_UM` to the pixel."""
-        from pathology.folding import folded_darkness, unfolded
-
         height, width = rgb.shape[:2]
         below, beside = -height % STRIDE_PX, -width % STRIDE_PX
         padded = cv2.copyMakeBorder(rgb, 0, below, 0, beside, cv2.BORDER_CONSTANT, value=[255] * 3)
         outputs = self._session.run(None, {"darkness": folded_darkness(np.asarray(padded))})
         shape, label = (unfolded(each[0], OUTPUT_STEP, OUTPUT_ZERO) for each in outputs)
-        shape = shape[:, :height, :width]
+        shape = np.ascontiguousarray(shape[:, :height, :width])  # one type to compile for
         return Maps(shape[0], shape[1], shape[2:], label)
 
 

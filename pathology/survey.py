@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pathology import artefacts, classical, grid, tiling
 from pathology.cells import Cells, cells_in
 from pathology.grid import WINDOW_UM
-from pathology.nuclei import SPACING_UM, Network
+from pathology.nuclei import DAB_NETWORK, HE_NETWORK, SPACING_UM, Network
 from pathology.slide import Mask, Rgb, Slide, Stain, extent_um
 from pathology.tiling import Block, Progress, View
 from pathology.tissue import Tissue, TissueNetwork, grey_of
@@ -53,7 +53,8 @@ class Survey:
         self, slide: Slide, stain: Stain, options: Options, progress: Progress | None
     ) -> None:
         self._slide, self._stain, self._options, self._progress = slide, stain, options, progress
-        self._tissue_network, self._nuclei_network = TissueNetwork(), Network()
+        self._tissue_network = TissueNetwork()
+        self._nuclei_network = Network(HE_NETWORK if stain is Stain.HE else DAB_NETWORK)
         self._blocks = tiling.blocks(slide)
         self._cells: list[Cells] = []
         shape = grid.grid_shape(extent_um(slide))

@@ -7,7 +7,17 @@ from scipy.spatial import KDTree
 
 from pathology.folding import folded_darkness, unfolded
 from pathology.instances import grow, nearest, peaks
-from pathology.nuclei import CONTEXT_PX, SPACING_UM, Kind, Maps, Network, providers
+from pathology.nuclei import (
+    CONTEXT_PX,
+    DAB_NETWORK,
+    HE_NETWORK,
+    SPACING_UM,
+    Kind,
+    Maps,
+    Network,
+    Reading,
+    providers,
+)
 
 
 @pytest.fixture(scope="module")
@@ -44,6 +54,20 @@ def test_a_small_nucleus_does_not_take_the_end_of_a_long_one_beside_it():
     assert nuclei.kind.tolist() == [Kind.STROMAL, Kind.IMMUNE]
     assert nuclei.dab.tolist() == [False, True]
     assert (found == ids).all()
+
+
+def test_a_nucleus_is_of_the_kind_that_most_of_it_looks():
+    maps = perfect_maps(np.pad(np.ones((9, 9), int), 10), [Kind.STROMAL])
+    maps.label[:, 7, 7] = 9, -9, -9, -9, -9, 9
+    nuclei = maps.nuclei()
+    assert nuclei.xy_um.tolist() == [[7.25, 7.25]]
+    assert (nuclei.kind.tolist(), nuclei.dab.tolist()) == ([Kind.STROMAL], [False])
+
+
+def test_doubt_between_tumour_and_normal_does_not_make_a_nucleus_stromal():
+    even = Reading(epithelium_logit=0, normal_logit=0)
+    chances = np.array([(0.31, 0.29, 0.01, 0.38, 0.01), (0.2, 0.25, 0.01, 0.53, 0.01)], "f4")
+    assert even.kinds(np.log(chances).T).tolist() == [Kind.TUMOUR, Kind.STROMAL]
 
 
 def test_each_pixel_goes_to_the_nearest_point_in_reach():
@@ -107,8 +131,9 @@ def test_the_context_is_enough_to_find_the_same_nuclei_beside_a_cut(network, tum
 
 @pytest.mark.parametrize("size", [(1, 1), (17, 50), (128, 128)])
 @pytest.mark.parametrize("grey", [235, 255])
-def test_glass_of_any_size_has_no_nuclei(network, size, grey):
-    nuclei, ids = network(np.full((*size, 3), grey, np.uint8)).segment()
+@pytest.mark.parametrize("path", [HE_NETWORK, DAB_NETWORK], ids=["he", "dab"])
+def test_glass_of_any_size_has_no_nuclei(path, size, grey):
+    nuclei, ids = Network(path)(np.full((*size, 3), grey, np.uint8)).segment()
     assert nuclei.xy_um.shape == (0, 2)
     assert ids.shape == size
     assert not ids.any()
@@ -132,5 +157,5 @@ def test_a_gpu_comes_first_and_a_remote_provider_never(monkeypatch, available, c
 )
 def test_a_doubtful_nucleus_is_immune_only_where_that_cannot_inflate_the_index(rival, read):
     maps = perfect_maps(np.pad(np.ones((9, 9), int), 10), [Kind.IMMUNE])
-    maps.label[rival] = maps.label[Kind.IMMUNE] - 0.5
+    maps.label[rival] = maps.label[Kind.IMMUNE] - 0.3
     assert maps.nuclei().kind.tolist() == [read]
