@@ -144,20 +144,3 @@ def _flood(ids: Ids, width: int, peak: int, waiting: Ids) -> None:
                         while at < stop + step and ids[np.uint32(at + 1)] == -own:
                             at += 1
                     at += 1
-
-
-@njit(cache=True, nogil=True)
-def mean_labels(label: Plane, ids: Ids, y: Places, x: Places) -> Plane:
-    """Average maps of half the resolution over each nucleus, whose peak counts in any case."""
-    sums, counts = np.zeros((len(label), len(y)), np.float32), np.ones(len(y), np.float32)
-    for i in range(len(y)):
-        for channel in range(len(label)):
-            sums[channel, i] = label[channel, y[i] // 2, x[i] // 2]
-    for row in range(0, ids.shape[0], 2):
-        for column in range(0, ids.shape[1], 2):
-            i = ids[row, column] - 1
-            if i >= 0:
-                counts[i] += 1
-                for channel in range(len(label)):
-                    sums[channel, i] += label[channel, row // 2, column // 2]
-    return sums / counts

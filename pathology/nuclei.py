@@ -30,38 +30,27 @@ GPU_PROVIDERS = ("CUDAExecutionProvider", "MIGraphXExecutionProvider", "ROCMExec
 class Reading:
     """How the network's maps become nuclei.
 
-    The defaults were chosen on training tiles. `training.nuclei.score --choose` tries others.
+    The defaults were chosen on held-out training tiles, by `training.nuclei.score --choose`.
     """
 
     least_evidence: float = 0.29
     blur_px: float = 1.75
     vote_weight: float = 0.15
     foreground_logit: float = -0.3
-    # Epithelium comes in sheets, and would take the doubtful nuclei beside it.
-    epithelium_logit: float = -0.5
-    # Training has four tumour nuclei for each normal one.
-    normal_logit: float = 0.5
+    # Tumour is the commonest kind in training, and would take the doubtful nuclei.
     # Immune nuclei are too often left as stromal.
-    immune_logit: float = 0.2
+    tumour_logit: float = -0.5
+    immune_logit: float = 0.4
     # Tumour or debris taken for immune raises the Morisita-Horn index, so immune must beat
     # those two by this much.
-    immune_margin: float = 1.2
-    # On simulated stains, this misses as many positive cells as it invents.
-    least_dab_logit: float = -0.8
+    immune_margin: float = 2.0
 
     def kinds(self, logits: Plane) -> NDArray[np.uint8]:
         """Decide between logits shaped (`Kind`, nucleus)."""
         tumour, normal, immune, stromal, debris = logits
-        epithelium = np.logaddexp(tumour, normal) + self.epithelium_logit
-        is_normal = normal + self.normal_logit > tumour
-        is_clear = immune > np.logaddexp(tumour, debris) + self.immune_margin
-        scores = (
-            np.where(is_normal, -np.inf, epithelium),
-            np.where(is_normal, epithelium, -np.inf),
-            np.where(is_clear, immune + self.immune_logit, -np.inf),
-            stromal,
-            debris,
-        )
+        tumour, immune = tumour + self.tumour_logit, immune + self.immune_logit
+        is_clear = immune >= np.logaddexp(tumour, debris) + self.immune_margin
+        scores = tumour, normal, np.where(is_clear, immune, -np.inf), stromal, debris
         return np.argmax(scores, axis=0).astype(np.uint8)
 
 
@@ -102,20 +91,24 @@ class Maps:
     label: Plane
 
     def nuclei(self, reading: Reading = Reading()) -> Nuclei:
-        return self.segment(reading)[0]
+        """Read a nucleus at each peak of the evidence."""
+        return self._labelled(*self._peaks(reading), reading)
 
     def segment(self, reading: Reading = Reading()) -> tuple[Nuclei, NDArray[np.int32]]:
         """Return the nuclei and a picture of ids, in which nucleus i has the value i + 1.
 
         Each nucleus is one piece of at least one pixel.
         """
-        from pathology.instances import grow, mean_labels
+        from pathology.instances import grow
 
         y, x = self._peaks(reading)
         ids = grow(self.foreground, self.offset_px, reading.foreground_logit, y, x)
-        logits = mean_labels(self.label, ids, y, x)
+        return self._labelled(y, x, reading), ids
+
+    def _labelled(self, y: NDArray[np.intp], x: NDArray[np.intp], reading: Reading) -> Nuclei:
+        logits = self.label[:, y // 2, x // 2]
         xy_um = (np.column_stack([x, y]) + 0.5) * SPACING_UM
-        return Nuclei(xy_um, reading.kinds(logits[:-1]), logits[-1] > reading.least_dab_logit), ids
+        return Nuclei(xy_um, reading.kinds(logits[:-1]), logits[-1] > 0)
 
     def _peaks(self, reading: Reading) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
         from pathology.instances import peaks, tally  # Numba is slow to load

@@ -15,7 +15,6 @@ from pathology.nuclei import (
     Kind,
     Maps,
     Network,
-    Reading,
     providers,
 )
 
@@ -54,20 +53,6 @@ def test_a_small_nucleus_does_not_take_the_end_of_a_long_one_beside_it():
     assert nuclei.kind.tolist() == [Kind.STROMAL, Kind.IMMUNE]
     assert nuclei.dab.tolist() == [False, True]
     assert (found == ids).all()
-
-
-def test_a_nucleus_is_of_the_kind_that_most_of_it_looks():
-    maps = perfect_maps(np.pad(np.ones((9, 9), int), 10), [Kind.STROMAL])
-    maps.label[:, 7, 7] = 9, -9, -9, -9, -9, 9
-    nuclei = maps.nuclei()
-    assert nuclei.xy_um.tolist() == [[7.25, 7.25]]
-    assert (nuclei.kind.tolist(), nuclei.dab.tolist()) == ([Kind.STROMAL], [False])
-
-
-def test_doubt_between_tumour_and_normal_does_not_make_a_nucleus_stromal():
-    even = Reading(epithelium_logit=0, normal_logit=0)
-    chances = np.array([(0.31, 0.29, 0.01, 0.38, 0.01), (0.2, 0.25, 0.01, 0.53, 0.01)], "f4")
-    assert even.kinds(np.log(chances).T).tolist() == [Kind.TUMOUR, Kind.STROMAL]
 
 
 def test_each_pixel_goes_to_the_nearest_point_in_reach():
@@ -157,5 +142,5 @@ def test_a_gpu_comes_first_and_a_remote_provider_never(monkeypatch, available, c
 )
 def test_a_doubtful_nucleus_is_immune_only_where_that_cannot_inflate_the_index(rival, read):
     maps = perfect_maps(np.pad(np.ones((9, 9), int), 10), [Kind.IMMUNE])
-    maps.label[rival] = maps.label[Kind.IMMUNE] - 0.3
+    maps.label[rival] = maps.label[Kind.IMMUNE] - 0.5
     assert maps.nuclei().kind.tolist() == [read]

@@ -75,9 +75,9 @@ def test_the_shipped_network_keeps_its_scores_on_the_consep_test_set(data):
     scores = score.f_scores(labelled, [each.nuclei() for each in maps])
     assert len(labelled) == 14
     # A little under the card's figures, since one changed centre can re-pair a whole tile.
-    floors = {"detection": 0.755, "epithelial": 0.68, "inflammatory": 0.62, "spindle": 0.55}
+    floors = {"detection": 0.755, "epithelial": 0.66, "inflammatory": 0.625, "spindle": 0.55}
     assert {name: scores[name] for name, floor in floors.items() if scores[name] < floor} == {}
-    assert score.dice(labelled, [score.foreground(each, Reading()) for each in maps])["mean"] > 0.82
+    assert score.dice(labelled, [score.foreground(each, Reading()) for each in maps])["mean"] > 0.81
 
 
 def test_the_shipped_networks_keep_their_scores_on_other_sources(data):

@@ -33,9 +33,9 @@ CHOICES = {
     "blur_px": (1.5, 2),
     "vote_weight": (0.12, 0.18),
     "foreground_logit": (-0.6, 0),
-    "epithelium_logit": (-1, 0),
-    "immune_logit": (0, 0.4),
-    "immune_margin": (0, 0.6, 2),
+    "tumour_logit": (-1, 0),
+    "immune_logit": (0, 0.8),
+    "immune_margin": (0, 1, 3),
 }
 
 
