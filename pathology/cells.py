@@ -57,7 +57,7 @@ def cells_in(
     block: Block,
     view: View,
     found: Nuclei,
-    ids: Ids,
+    ids: Ids | None,
     stain: Stain,
     *,
     outlines: bool,
@@ -73,12 +73,13 @@ def cells_in(
     more = {}
     if stain is not Stain.HE:
         kind = np.where(found.dab, Kind.IMMUNE, np.where(kind == Kind.IMMUNE, Kind.STROMAL, kind))
-    else:
+    elif ids is not None:
         from pathology.shapes import measure_nuclei  # Numba is slow to load
 
         red = stains.density(np.ascontiguousarray(view.rgb[..., 0]))
+        ids = np.ascontiguousarray(ids)
         more["measurements"] = measure_nuclei(ids, len(own), red, view.spacing_um)[own]
-    if outlines and own.any():
+    if outlines and ids is not None and own.any():
         traced = trace(ids, np.flatnonzero(own) + 1)
         corners_um = np.concatenate(traced) * view.spacing_um + view.origin_um
         more["corners_um"] = corners_um.astype("f4")

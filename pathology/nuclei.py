@@ -1,4 +1,4 @@
-"""The networks that find nuclei, outline them and say what kind each is."""
+"""The network that finds nuclei, outlines them and says what kind each is."""
 
 import hashlib
 from dataclasses import dataclass
@@ -15,8 +15,7 @@ from pathology.folding import folded_darkness, unfolded
 from pathology.slide import Rgb
 from pathology.stains import Plane
 
-HE_NETWORK = Path(__file__).parent / "models" / "nuclei-he.onnx"
-DAB_NETWORK = HE_NETWORK.with_name("nuclei-dab.onnx")
+NETWORK = Path(__file__).parent / "models" / "nuclei.onnx"
 SPACING_UM = 0.5
 STRIDE_PX = 16
 # How much picture the network needs around the part whose nuclei are kept.
@@ -45,14 +44,6 @@ class Reading:
     # those two by this much.
     immune_margin: float = 2.0
 
-    def kinds(self, logits: Plane) -> NDArray[np.uint8]:
-        """Decide between logits shaped (`Kind`, nucleus)."""
-        tumour, normal, immune, stromal, debris = logits
-        tumour, immune = tumour + self.tumour_logit, immune + self.immune_logit
-        is_clear = immune >= np.logaddexp(tumour, debris) + self.immune_margin
-        scores = tumour, normal, np.where(is_clear, immune, -np.inf), stromal, debris
-        return np.argmax(scores, axis=0).astype(np.uint8)
-
 
 class Kind(IntEnum):
     TUMOUR = 0
@@ -73,8 +64,7 @@ class Nuclei:
 
 @cache
 def network_checksum() -> str:
-    """Of both networks' files, end to end."""
-    return hashlib.sha256(HE_NETWORK.read_bytes() + DAB_NETWORK.read_bytes()).hexdigest()
+    return hashlib.sha256(NETWORK.read_bytes()).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -105,11 +95,6 @@ class Maps:
         ids = grow(self.foreground, self.offset_px, reading.foreground_logit, y, x)
         return self._labelled(y, x, reading), ids
 
-    def _labelled(self, y: NDArray[np.intp], x: NDArray[np.intp], reading: Reading) -> Nuclei:
-        logits = self.label[:, y // 2, x // 2]
-        xy_um = (np.column_stack([x, y]) + 0.5) * SPACING_UM
-        return Nuclei(xy_um, reading.kinds(logits[:-1]), logits[-1] > 0)
-
     def _peaks(self, reading: Reading) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
         from pathology.instances import peaks, tally  # Numba is slow to load
 
@@ -123,6 +108,18 @@ class Maps:
         cv2.addWeighted(heat, 0.5, np.sqrt(votes, out=votes), reading.vote_weight, 0, heat)
         return peaks(heat, reading.least_evidence)
 
+    def _labelled(self, y: NDArray[np.intp], x: NDArray[np.intp], reading: Reading) -> Nuclei:
+        logits = self.label[:, y // 2, x // 2]
+        logits[Kind.TUMOUR] += reading.tumour_logit
+        logits[Kind.IMMUNE] += reading.immune_logit
+        rival = np.logaddexp(logits[Kind.TUMOUR], logits[Kind.DEBRIS])
+        logits[Kind.IMMUNE, logits[Kind.IMMUNE] < rival + reading.immune_margin] = -np.inf
+        return Nuclei(
+            xy_um=(np.column_stack([x, y]) + 0.5) * SPACING_UM,
+            kind=logits[:-1].argmax(axis=0).astype(np.uint8),
+            dab=logits[-1] > 0,
+        )
+
 
 def providers() -> list[str]:
     """A GPU if this build of ONNX Runtime has one, and the CPU to fall back on."""
@@ -133,7 +130,7 @@ def providers() -> list[str]:
 class Network:
     """Runs on the calling thread alone, so that callers can give each core a tile."""
 
-    def __init__(self, path: Path = HE_NETWORK) -> None:
+    def __init__(self, path: Path = NETWORK) -> None:
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pathology import artefacts, classical, grid, tiling
-from pathology.cells import Cells, cells_in
+from pathology.cells import Cells, Ids, cells_in
 from pathology.grid import WINDOW_UM
-from pathology.nuclei import DAB_NETWORK, HE_NETWORK, SPACING_UM, Network
+from pathology.nuclei import SPACING_UM, Network
 from pathology.slide import Mask, Rgb, Slide, Stain, extent_um
 from pathology.tiling import Block, Progress, View
 from pathology.tissue import Tissue, TissueNetwork, grey_of
@@ -53,8 +53,7 @@ class Survey:
         self, slide: Slide, stain: Stain, options: Options, progress: Progress | None
     ) -> None:
         self._slide, self._stain, self._options, self._progress = slide, stain, options, progress
-        self._tissue_network = TissueNetwork()
-        self._nuclei_network = Network(HE_NETWORK if stain is Stain.HE else DAB_NETWORK)
+        self._tissue_network, self._nuclei_network = TissueNetwork(), Network()
         self._blocks = tiling.blocks(slide)
         self._cells: list[Cells] = []
         shape = grid.grid_shape(extent_um(slide))
@@ -140,10 +139,13 @@ class Survey:
         ]
 
     def _detect(self, part: Block, view: View) -> Cells:
+        ids: Ids | None = None
         if self._options.detector is Detector.CLASSICAL:
             found, ids = classical.segment(view.rgb)
-        else:
+        elif self._options.outlines or self._stain is Stain.HE:
             found, ids = self._nuclei_network(view.rgb).segment()
+        else:
+            found = self._nuclei_network(view.rgb).nuclei()
         return cells_in(part, view, found, ids, self._stain, outlines=self._options.outlines)
 
 

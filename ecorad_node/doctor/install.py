@@ -102,15 +102,14 @@ def _measure_ct() -> str:
 
 
 def _run_networks() -> str:
-    from pathology.nuclei import DAB_NETWORK, HE_NETWORK, Network, providers
+    from pathology.nuclei import Network, providers
     from pathology.tissue import TissueNetwork
 
-    glass = np.full((64, 64, 3), 255, np.uint8)
-    nuclei = sum(len(Network(path)(glass).nuclei().xy_um) for path in (HE_NETWORK, DAB_NETWORK))
+    nuclei = Network()(np.full((64, 64, 3), 255, np.uint8)).nuclei()
     shares = TissueNetwork()(np.full((1, 64, 64), 255, np.uint8))
-    if nuclei or not np.isclose(shares.sum(), 1, atol=0.01):
+    if len(nuclei.xy_um) or not np.isclose(shares.sum(), 1, atol=0.01):
         raise ValueError("the networks misread a blank tile")
-    return f"All three run. Nuclei are found with the {providers()[0]}."
+    return f"Both run. Nuclei are found with the {providers()[0]}."
 
 
 def _predict() -> str:

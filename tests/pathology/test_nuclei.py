@@ -7,16 +7,7 @@ from scipy.spatial import KDTree
 
 from pathology.folding import folded_darkness, unfolded
 from pathology.instances import grow, nearest, peaks
-from pathology.nuclei import (
-    CONTEXT_PX,
-    DAB_NETWORK,
-    HE_NETWORK,
-    SPACING_UM,
-    Kind,
-    Maps,
-    Network,
-    providers,
-)
+from pathology.nuclei import CONTEXT_PX, SPACING_UM, Kind, Maps, Network, providers
 
 
 @pytest.fixture(scope="module")
@@ -116,9 +107,8 @@ def test_the_context_is_enough_to_find_the_same_nuclei_beside_a_cut(network, tum
 
 @pytest.mark.parametrize("size", [(1, 1), (17, 50), (128, 128)])
 @pytest.mark.parametrize("grey", [235, 255])
-@pytest.mark.parametrize("path", [HE_NETWORK, DAB_NETWORK], ids=["he", "dab"])
-def test_glass_of_any_size_has_no_nuclei(path, size, grey):
-    nuclei, ids = Network(path)(np.full((*size, 3), grey, np.uint8)).segment()
+def test_glass_of_any_size_has_no_nuclei(network, size, grey):
+    nuclei, ids = network(np.full((*size, 3), grey, np.uint8)).segment()
     assert nuclei.xy_um.shape == (0, 2)
     assert ids.shape == size
     assert not ids.any()

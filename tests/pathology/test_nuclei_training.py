@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from pathology.nuclei import DAB_NETWORK, Kind, Network, Nuclei, Reading
-from training.nuclei import immunostain, score, tiles, transfer, views
+from pathology.nuclei import Kind, Network, Nuclei, Reading
+from training.nuclei import augment, score, tiles, transfer, views
 
 
 def tile_of(xy_um, kinds):
@@ -38,22 +38,12 @@ def test_positive_cells_are_paired_one_to_one():
 
 @pytest.mark.parametrize("seed", range(5))
 def test_a_views_offsets_lead_to_the_peak_of_its_centre_map(seed):
-    view = views.random_view(np.random.default_rng(seed), tile_of([(32, 32)], [3]), 128, 0.3)
-    inside = view.kind[0] == tiles.STROMAL
+    view = views.random_view(np.random.default_rng(seed), tile_of([(32, 32)], [2]), 128)
+    inside = view.kind[0] == tiles.IMMUNE
     votes = (np.indices(inside.shape)[::-1] + view.offset)[:, inside].T
-    peak = np.unravel_index((view.centre * inside).argmax(), inside.shape)[::-1]
+    peak = np.unravel_index(view.centre.argmax(), inside.shape)[::-1]
     assert inside.sum() > 40
     assert np.abs(votes - peak).max() <= 0.501
-
-
-def test_added_lymphocytes_are_numbered_in_turn_and_cover_no_nucleus():
-    tile = tile_of([(32, 32)], [tiles.TUMOUR])
-    rgb, ids = tile.rgb.copy(), tile.ids.copy()
-    added = immunostain.add_lymphocytes(np.random.default_rng(0), rgb, ids, 2)
-    assert added > 0
-    assert np.unique(ids).tolist() == list(range(added + 2))
-    assert ((ids == 1) == (tile.ids == 1)).all()
-    assert ((rgb != tile.rgb).any(axis=2) == (ids > 1)).all()
 
 
 def test_the_simulated_marker_browns_the_cells_that_it_says():
@@ -62,7 +52,7 @@ def test_the_simulated_marker_browns_the_cells_that_it_says():
     warmth = {True: [], False: []}
     for seed in range(10):
         random = np.random.default_rng(seed)
-        stained, marked = immunostain.stain(random, rgb, ids, np.append(6, tile.kinds))
+        stained, marked = augment.immunostain(random, rgb, ids, np.append(6, tile.kinds))
         for number in range(1, 10):
             red, _, blue = stained[ids == number].mean(axis=0)
             warmth[bool(marked[number])].append(red / blue)
@@ -80,7 +70,8 @@ def test_the_shipped_network_keeps_its_scores_on_the_consep_test_set(data):
     assert score.dice(labelled, [score.foreground(each, Reading()) for each in maps])["mean"] > 0.81
 
 
-def test_the_shipped_networks_keep_their_scores_on_other_sources(data):
-    assert transfer.positive_cells(data, Network(DAB_NETWORK))["F1"] > 0.69
-    counts = transfer.mucosa_kinds(data, Network())
+def test_the_shipped_network_keeps_its_scores_on_other_sources(data):
+    network = Network()
+    assert transfer.positive_cells(data, network)["F1"] > 0.68
+    counts = transfer.mucosa_kinds(data, network)
     assert counts[Kind.EPITHELIAL] > 1.5 * counts[Kind.TUMOUR]

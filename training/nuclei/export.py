@@ -41,8 +41,8 @@ def write_float(network: NucleiNet, path: Path) -> None:
 class Samples(quantization.CalibrationDataReader):
     """Training views, which set the range of each layer's values."""
 
-    def __init__(self, labelled: list[tiles.Tile], dab_share: float) -> None:
-        self._batches = islice(batches(labelled, 8, 128, dab_share, 0), CALIBRATION_BATCHES)
+    def __init__(self, labelled: list[tiles.Tile]) -> None:
+        self._batches = islice(batches(labelled, 8, 128, [0]), CALIBRATION_BATCHES)
 
     def get_next(self) -> dict[str, Any] | None:
         views = next(self._batches, None)
@@ -70,13 +70,12 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("weights", type=Path)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--dab-share", type=float, required=True, help="as in its training")
     options = parser.parse_args()
     labelled = tiles.consep(options.data, "train") + tiles.textures(options.data)
     with tempfile.TemporaryDirectory() as folder:
         exact = Path(folder, "float.onnx")
         write_float(load(options.weights), exact)
-        quantise(exact, options.out, Samples(labelled, options.dab_share))
+        quantise(exact, options.out, Samples(labelled))
 
 
 if __name__ == "__main__":

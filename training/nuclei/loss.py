@@ -8,10 +8,8 @@ from training.nuclei.network import KIND_COUNT, OFFSET_UNIT_PX
 from training.nuclei.tiles import DEBRIS, EPITHELIAL, STROMAL, TUMOUR, UNLABELLED, Labels
 from training.nuclei.views import View
 
-# By label, from tumour to unlabelled. The rare kinds would be read as tumour and as immune.
-KIND_WEIGHTS = (1.0, 2.0, 1.0, 1.0, 2.5, 0.7, 0.0)
-DICE_FLOOR_PX = 400
-LEAST_EPITHELIAL_SHARE = 0.55  # of the nuclei in a tile of tumour or mucosa
+# By label, from tumour to unlabelled. Debris is rare, and is otherwise read as immune.
+KIND_WEIGHTS = (1.0, 1.0, 1.0, 1.0, 2.5, 0.7, 0.0)
 
 
 def _mean(values: Tensor, weights: Tensor, least_weight: float = 50) -> Tensor:
@@ -24,15 +22,12 @@ def _shape_loss(shape: Tensor, views: View) -> Tensor:
     outlined = (views.labels == Labels.OUTLINES.value).float()
     pointed = (views.labels == Labels.POINTS.value).float()
     found, true = foreground.sigmoid() * outlined, views.foreground * outlined
-    # View by view, so that the few nuclei of loose tissue count for as much as a crowd.
-    shared, total = (
-        each.sum((1, 2, 3)) + DICE_FLOOR_PX for each in (2 * found * true, found + true)
-    )
+    overlap = (2 * (found * true).sum() + 50) / (found.sum() + true.sum() + 50)
     miss = F.smooth_l1_loss(offset, views.offset / OFFSET_UNIT_PX, reduction="none", beta=0.25)
     return (
-        13 * bce(centre, views.centre, (outlined + 0.25 * pointed) * (1 + views.dab))
-        + 4 * bce(foreground, views.foreground, outlined)
-        + 3 * (1 - shared / total).mean()
+        10 * bce(centre, views.centre, outlined + 0.25 * pointed)
+        + 2 * bce(foreground, views.foreground, outlined)
+        + (1 - overlap)
         + 0.6 * _mean(miss, true * (views.kind != UNLABELLED))
     )
 
@@ -46,12 +41,15 @@ def _texture_loss(log_p: Tensor, centre: Tensor, views: View) -> Tensor:
     other = log_p[:, 2:].logsumexp(1, keepdim=True) * (views.texture == STROMAL)
     other = other + log_p[:, DEBRIS, None] * (views.texture == DEBRIS)
     losses = -(which * epithelium.detach().exp() * glands + 0.5 * other)
-    # Without this, nothing in these tiles would speak for epithelium, and their looks would come
-    # to mean stroma.
-    seen = centre * (centre > 0.2)
-    count, found = (x.sum((1, 2, 3), keepdim=True) + 1 for x in (seen, seen * epithelium.exp()))
-    lack = (LEAST_EPITHELIAL_SHARE * count / found).log().relu()
-    return (losses * centre).sum() + (lack * count * glands).sum()
+    return (losses * centre).sum()
+
+
+def _pale_mucosa_loss(shape: Tensor, views: View) -> Tensor:
+    """The paler part of a tile of mucosa is mucin and cytoplasm, and holds no nucleus."""
+    darkness = F.avg_pool2d(views.darkness[:, :1], 5, 1, 2)
+    usual = darkness.flatten(1).quantile(0.45, dim=1).view(-1, 1, 1, 1)
+    empty = (darkness < usual) & (views.texture == EPITHELIAL)
+    return (F.softplus(shape[:, :2]) * empty).mean() * 6
 
 
 def loss(shape: Tensor, label: Tensor, views: View) -> Tensor:
@@ -68,9 +66,9 @@ def loss(shape: Tensor, label: Tensor, views: View) -> Tensor:
     seen = F.avg_pool2d(shape[:, :1].detach().sigmoid(), 2)
     return (
         _shape_loss(shape, views)
-        + 6 * (F.softplus(shape[:, :2]) * views.empty).mean()
-        + 0.9 * _mean(-by_label.gather(1, kind), weight)
+        + _pale_mucosa_loss(shape, views)
+        + 0.6 * _mean(-by_label.gather(1, kind), weight)
         # Wherever the network sees a nucleus, rightly or not, it must know if DAB marks it.
-        + 2 * _mean(dab, weight + 2 * seen * (kind == UNLABELLED))
-        + 1.1 * _texture_loss(log_p, seen, views) / weight.sum().clamp(min=50)
+        + 0.8 * _mean(dab, weight + 2 * seen * (kind == UNLABELLED))
+        + 0.6 * _texture_loss(log_p, seen, views) / weight.sum().clamp(min=50)
     )

@@ -15,7 +15,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
 from pathology.morisita import horn_index
-from pathology.nuclei import HE_NETWORK, Kind, Maps, Network, Nuclei, Reading
+from pathology.nuclei import NETWORK, Kind, Maps, Network, Nuclei, Reading
 from pathology.slide import Mask
 from training.nuclei import tiles
 
@@ -112,7 +112,7 @@ def report(labelled: list[tiles.Tile], maps: list[Maps], reading: Reading) -> st
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--network", type=Path, default=HE_NETWORK)
+    parser.add_argument("--network", type=Path, default=NETWORK)
     parser.add_argument("--choose", action="store_true")
     options = parser.parse_args()
     network = Network(options.network)

@@ -10,25 +10,22 @@ import cv2
 import numpy as np
 import torch
 from safetensors.torch import save_file
+from torch import Tensor
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from training.nuclei import tiles
 from training.nuclei.loss import loss
-from training.nuclei.muon import Muon
 from training.nuclei.network import NucleiNet, load
 from training.nuclei.views import View, odds, random_view
 
 SAVE_EVERY = 250
-ADAM_SHARE = 0.3  # of the rate, for the heads and the batch norms
 
 
-def batches(
-    labelled: list[tiles.Tile], size: int, side: int, dab_share: float, seed: int
-) -> Iterator[View]:
+def batches(labelled: list[tiles.Tile], size: int, side: int, seed: list[int]) -> Iterator[View]:
     random, chances = np.random.default_rng(seed), odds(labelled)
     while True:
         chosen = random.choice(len(labelled), size, p=chances)
-        views = [random_view(random, labelled[index], side, dab_share) for index in chosen]
+        views = [random_view(random, labelled[index], side) for index in chosen]
         yield View(*(torch.from_numpy(np.stack(field)) for field in zip(*views, strict=True)))
 
 
@@ -39,44 +36,47 @@ class Plan:
     rate: float
     batch_size: int
     side: int
-    dab_share: float
-    fix_norms_at: float
     seed: int
     out: Path
 
 
-def train(network: NucleiNet, labelled: list[tiles.Tile], plan: Plan) -> None:
-    """Step until the plan is spent, and keep saving a running average of the weights."""
-    network.to(memory_format=torch.channels_last)
-    average = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(0.993), use_buffers=True)
-    named = dict(network.named_parameters())
-    inner = [name for name, each in named.items() if each.ndim == 4 and "_head" not in name]
-    muon = Muon(named.pop(name) for name in inner)
-    adam = torch.optim.AdamW(named.values(), 0, (0.9, 0.99), 1e-8, 0.01, fused=True)
-    started, recent = time.monotonic(), []
-    stream = batches(labelled, plan.batch_size, plan.side, plan.dab_share, plan.seed)
-    for step, views in enumerate(stream, 1):
-        seconds = time.monotonic() - started
+def _work(
+    worker: int, network: NucleiNet, labelled: list[tiles.Tile], plan: Plan, done: Tensor
+) -> None:
+    """Step the shared weights until the plan is spent. The first worker saves their average."""
+    source = batches(labelled, plan.batch_size, plan.side, [plan.seed, worker])
+    average = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(0.99), use_buffers=True)
+    optimiser = torch.optim.AdamW(network.parameters(), 0, (0.9, 0.99), 1e-8, 0.03, fused=True)
+    started, recent, progress = time.monotonic(), [], 0.0
+    while progress < 1:
+        step, seconds = int(done.add_(1)), time.monotonic() - started
         progress = min(1, max(step / plan.steps, seconds / 60 / plan.minutes))
-        rate = plan.rate * min(step / 100, 1 - progress)
-        # A small batch's statistics are noisy, so the last steps use those that will be shipped.
-        network.train(progress < plan.fix_norms_at)
+        optimiser.param_groups[0]["lr"] = plan.rate * min(step / 200, 1, 1.5 * (1 - progress))
+        views = next(source)
         shape, label = network(views.darkness.contiguous(memory_format=torch.channels_last))
         total = loss(shape, label, views)
+        optimiser.zero_grad()
         total.backward()
-        muon.step(rate)
-        adam.param_groups[0]["lr"] = ADAM_SHARE * rate
-        adam.step()
-        adam.zero_grad()
-        average.update_parameters(network)
-        recent.append(total.item())
-        if len(recent) == SAVE_EVERY or progress == 1:
-            weights = average.module.state_dict()
-            save_file({name: each.contiguous() for name, each in weights.items()}, plan.out)
-            print(f"step {step}: loss {np.mean(recent):.3f}, {seconds:.0f} s", flush=True)
-            recent.clear()
-        if progress == 1:
-            return
+        optimiser.step()
+        if worker == 0:
+            average.update_parameters(network)
+            recent.append(total.item())
+            if len(recent) == SAVE_EVERY or progress == 1:
+                weights = average.module.state_dict()
+                save_file({name: each.contiguous() for name, each in weights.items()}, plan.out)
+                print(f"step {step}: loss {np.mean(recent):.3f}, {seconds:.0f} s", flush=True)
+                recent.clear()
+
+
+def train(network: NucleiNet, labelled: list[tiles.Tile], plan: Plan, workers: int) -> None:
+    """Each worker has a core, and updates the same weights without waiting for the others.
+
+    On a busy machine that is much faster than threads, which meet after every layer.
+    """
+    network.to(memory_format=torch.channels_last).share_memory()
+    done = torch.zeros((), dtype=torch.int64).share_memory_()
+    arguments = network, labelled, plan, done
+    torch.multiprocessing.start_processes(_work, arguments, workers, start_method="fork")
 
 
 def main() -> None:
@@ -88,11 +88,10 @@ def main() -> None:
     origin.add_argument("--start", type=Path, help="a trained network to refine")
     parser.add_argument("--steps", type=int, default=10_000)
     parser.add_argument("--minutes", type=float, default=np.inf, help="fit the steps into this")
+    parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--rate", type=float, default=3e-3)
     parser.add_argument("--batch-size", type=int, default=8)
     parser.add_argument("--side", type=int, default=128, help="of a view, in pixels")
-    parser.add_argument("--dab-share", type=float, default=0.27, help="of the views")
-    parser.add_argument("--fix-norms-at", type=float, default=0.4, help="this share of the run")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--hold-out", action="store_true", help="keep tiles for choosing settings")
     options = parser.parse_args()
@@ -110,7 +109,7 @@ def main() -> None:
         network = NucleiNet()
         network.start_from_imagenet(options.imagenet)
     plan = Plan(*(getattr(options, field.name) for field in fields(Plan)))
-    train(network, labelled, plan)
+    train(network, labelled, plan, options.workers)
 
 
 if __name__ == "__main__":

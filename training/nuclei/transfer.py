@@ -1,4 +1,4 @@
-"""Score the networks on sources they never train on: python -m training.nuclei.transfer DATA.
+"""Score the network on sources that it never trains on: python -m training.nuclei.transfer DATA.
 
 These are real CD3 and CD8 tiles, and normal mucosa from another laboratory.
 """
@@ -14,7 +14,7 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import maximum_bipartite_matching
 from scipy.spatial.distance import cdist
 
-from pathology.nuclei import DAB_NETWORK, HE_NETWORK, SPACING_UM, Kind, Network
+from pathology.nuclei import NETWORK, SPACING_UM, Kind, Network
 from training.nuclei.tiles import read_picture
 
 LYON_SPACING_UM = 0.12
@@ -51,12 +51,12 @@ def mucosa_kinds(data: Path, network: Network) -> NDArray[np.int64]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--he", type=Path, default=HE_NETWORK)
-    parser.add_argument("--dab", type=Path, default=DAB_NETWORK)
+    parser.add_argument("--network", type=Path, default=NETWORK)
     options = parser.parse_args()
-    scores = positive_cells(options.data, Network(options.dab))
+    network = Network(options.network)
+    scores = positive_cells(options.data, network)
     print("Positive cells:", ", ".join(f"{name} {value:.3f}" for name, value in scores.items()))
-    counts = mucosa_kinds(options.data, Network(options.he))
+    counts = mucosa_kinds(options.data, network)
     print("Normal mucosa:", ", ".join(f"{kind.name.lower()} {counts[kind]}" for kind in Kind))
 
 

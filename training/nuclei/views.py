@@ -7,15 +7,14 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from training.nuclei import augment, immunostain
-from training.nuclei.tiles import DEBRIS, EPITHELIAL, IMMUNE, TUMOUR, UNLABELLED, Labels, Tile
+from training.nuclei import augment
+from training.nuclei.tiles import DEBRIS, EPITHELIAL, TUMOUR, UNLABELLED, Labels, Tile
 
 CENTRE_SIGMA_PX = 2.25
-# Of the H&E views. The other tiles are there for the sake of other laboratories, so vary more.
-PLAIN_SHARES = {Labels.OUTLINES: 0.55, Labels.POINTS: 0.3, Labels.TEXTURE: 0.2}
+IHC_SHARE = 0.28
+PLAIN_SHARE = 0.3
 RARE = EPITHELIAL, DEBRIS
-TEXTURE_ODDS = {EPITHELIAL: 7, TUMOUR: 3, DEBRIS: 2}
-SHARES = {Labels.OUTLINES: 0.72, Labels.POINTS: 0.08, Labels.TEXTURE: 0.2}
+SHARES = {Labels.OUTLINES: 0.74, Labels.POINTS: 0.13, Labels.TEXTURE: 0.13}
 
 
 class View(NamedTuple):
@@ -27,15 +26,14 @@ class View(NamedTuple):
     offset: Any  # from a pixel to the centre of its nucleus
     kind: Any
     dab: Any
-    empty: Any  # where a tile with no outlines surely has no nucleus
     labels: Any
     texture: Any
 
 
 def odds(labelled: list[Tile]) -> NDArray[np.float64]:
     """How often to draw each tile. Crowded ones and those with rare kinds teach more."""
-    weights = np.array([len(tile.xy) + 500.0 for tile in labelled])
-    weights *= [TEXTURE_ODDS.get(tile.texture, 1) for tile in labelled]
+    weights = np.array([len(tile.xy) + 300.0 for tile in labelled])
+    weights *= [3 if tile.texture in (TUMOUR, *RARE) else 1 for tile in labelled]
     weights *= [1.5 if np.isin(tile.kinds, RARE).sum() > 50 else 1 for tile in labelled]
     for labels, share in SHARES.items():
         members = np.array([tile.labels is labels for tile in labelled])
@@ -51,7 +49,7 @@ def _cut(
     angle = (
         random.uniform(0, 2 * np.pi) if random.random() < 0.6 else random.integers(4) * np.pi / 2
     )
-    zoom = np.exp(random.triangular(-0.2, 0, 0.2) + random.uniform(-0.06, 0.06, 2)) / larger
+    zoom = np.exp(random.triangular(-0.25, 0, 0.25) + random.uniform(-0.06, 0.06, 2)) / larger
     turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
     matrix = turn * zoom * (random.choice((-1, 1)), 1)
     extent = np.array(tile.ids.shape[::-1])
@@ -91,36 +89,25 @@ def _centres(ids: NDArray[np.uint16]) -> tuple[NDArray[np.float32], NDArray[np.f
     return heat, offset.astype(np.float32)
 
 
-def _empty(picture: NDArray[np.uint8], tile: Tile) -> NDArray[np.bool_]:
-    """The paler part of a tile of mucosa is mucin and cytoplasm."""
-    if tile.texture != EPITHELIAL:
-        return np.zeros(picture.shape[:2], bool)
-    red = cv2.blur(picture[..., 0], (5, 5))
-    return np.asarray(red > np.quantile(red, 0.55))
-
-
-def random_view(random: Generator, tile: Tile, side: int, dab_share: float) -> View:
-    with_dab, plain = random.random(2) < (dab_share, PLAIN_SHARES[tile.labels])
+def random_view(random: Generator, tile: Tile, side: int) -> View:
+    draw = random.random()
     # T cells on real immunostains are larger than the lymphocytes that are outlined here.
-    larger = random.uniform(1, 1.3) if with_dab else 1
+    larger = random.uniform(1, 1.45) if draw < IHC_SHARE else 1
     fine_rgb, fine_ids = _cut(random, tile, side, larger)
-    kinds = np.append(UNLABELLED, tile.kinds)
-    if with_dab and tile.labels is Labels.OUTLINES:
-        added = immunostain.add_lymphocytes(random, fine_rgb, fine_ids, len(kinds))
-        kinds = np.append(kinds, np.full(added, IMMUNE))
     if random.random() < 0.15:  # the white that pads a picture to the network's stride
         for axis in (0, 1):
             edge = 2 * (side - random.integers(16))
             fine_rgb.swapaxes(0, axis)[edge:], fine_ids.swapaxes(0, axis)[edge:] = 255, 0
     rgb, ids = _halve(fine_rgb) / np.float32(255), np.ascontiguousarray(fine_ids[::2, ::2])
+    kinds = np.append(UNLABELLED, tile.kinds)
     marked = np.zeros(len(kinds), bool)
-    if with_dab:
-        rgb, marked = immunostain.stain(random, rgb, ids, kinds)
+    if draw < IHC_SHARE:
+        rgb, marked = augment.immunostain(random, rgb, ids, kinds)
         rgb = augment.rescan(random, rgb)
-    elif not plain:
+    elif draw < 1 - PLAIN_SHARE:
         rgb = augment.rescan(random, augment.restain(random, rgb, ids))
     picture = np.rint(255 * rgb).astype(np.uint8)
-    if random.random() < (0.15 if plain else 0.45):
+    if random.random() < 0.35:
         picture = augment.compress(picture, int(random.integers(45, 96)))
     heat, offset = _centres(fine_ids)
     return View(
@@ -130,7 +117,6 @@ def random_view(random: Generator, tile: Tile, side: int, dab_share: float) -> V
         offset=offset,
         kind=kinds[ids][None],
         dab=marked[ids][None].astype(np.float32),
-        empty=_empty(picture, tile)[None],
         labels=np.full((1, 1, 1), tile.labels.value),
         texture=np.full((1, 1, 1), tile.texture),
     )
