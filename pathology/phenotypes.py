@@ -1,11 +1,9 @@
 """Tissue phenotypes: which kinds of cell are neighbours in each 200 µm tile."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,6 +11,7 @@ from pathology import grid
 from pathology.cells import Cells
 from pathology.nuclei import Kind
 from pathology.slide import Mask, Points
+from pathology.tiling import workers
 
 Floats = NDArray[np.float64]
 
@@ -64,7 +63,7 @@ def graph_tiles(
         edges = edge_counts(xy_um[members] % TILE_UM, kind[members])
         return GraphTile(column, row, round(tile_mm2[row, column].item(), 6), tuple(edges.tolist()))
 
-    with ThreadPoolExecutor(threads or cv2.getNumberOfCPUs()) as pool:
+    with workers(threads) as pool:
         tiles = pool.map(tile, present.tolist(), np.split(order, starts[1:]))
         return tuple(each for each in tiles if any(each.edges))
 

@@ -24,6 +24,7 @@ Progress = Callable[[str, int, int], None]
 
 BLOCK_WINDOWS = 8
 BAND_BLOCKS = 4
+MOST_THREADS = 12  # by default; each holds about 70 MB
 CALL_WINDOWS = 0.3  # a call of the network costs as much as this many more windows
 CONTEXT_UM = CONTEXT_PX * SPACING_UM
 SAME_UM = 1.9  # no two nuclei are as close
@@ -130,7 +131,8 @@ def workers(threads: int | None) -> ThreadPoolExecutor:
     # Once glibc has freed this much at once, it keeps the memory of each block's pictures for the
     # next. Otherwise the system has to clear new pages for them.
     np.empty(2**25 - 2**16, np.uint8)
-    return ThreadPoolExecutor(threads or cv2.getNumberOfCPUs())  # heeds a container's limit
+    cores = cv2.getNumberOfCPUs()  # heeds a container's limit
+    return ThreadPoolExecutor(threads or min(cores, MOST_THREADS))
 
 
 def in_parallel(

@@ -52,7 +52,9 @@ def slide(
         Literal["network", "classical"], Option(help="Classical needs no training; CD3, CD8 only.")
     ] = "network",
     reference: Annotated[Path | None, _file("A site's own, from `ecorad slide-reference`.")] = None,
-    threads: Annotated[int | None, Option(min=1, max=256, help="The default is all cores.")] = None,
+    threads: Annotated[
+        int | None, Option(min=1, max=256, help="The default is all cores, up to 12.")
+    ] = None,
     cells: Annotated[Path | None, _file("Write every nucleus as CSV.")] = None,
     geojson: Annotated[Path | None, _file("Write the bed and every nucleus for QuPath.")] = None,
     dicom: Annotated[Path | None, Option(help="Write them as DICOM.", metavar="DIR")] = None,

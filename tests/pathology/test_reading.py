@@ -10,7 +10,7 @@ from PIL import Image
 
 from pathology import SlideError, open_file
 from pathology.resampling import resampled
-from pathology.tiling import Block
+from pathology.tiling import Block, workers
 
 # Mid greys, since an overshoot that is clipped depends on which axis is resampled first.
 NOISE = np.random.default_rng(0).integers(60, 196, (70, 90, 3), np.uint8)
@@ -107,3 +107,10 @@ def test_a_cover_holds_each_wanted_window_once(seed, share):
         covered[part.windows] += 1
     assert covered.max() == covered[8:, 16:][mask].min() == 1
     assert covered.sum() == covered[8:, 16:].sum()
+
+
+@pytest.mark.parametrize(("asked", "started"), [(None, 12), (20, 20)])
+def test_many_cores_are_all_used_only_if_asked_for(monkeypatch, asked, started):
+    monkeypatch.setattr(cv2, "getNumberOfCPUs", lambda: 64)
+    with workers(asked) as pool:
+        assert pool._max_workers == started
