@@ -83,13 +83,13 @@ def _index_again(db: Connection, row: dict[str, Any]) -> bool:
         # The last version sent counts, so any that came in between is out of date.
         between = instances.update().where(same_uid, instances.c.standing == Standing.PENDING)
         db.execute(between.values(standing=Standing.REPLACED))
-        if in_use.has_pixels:
-            trash.add(db, [row["file"]] * (row["file"] != in_use.file))
-        else:
+        if not in_use.has_pixels:
             replace_file(db, in_use, row["file"], has_pixels=True)
+            return True
+        trash.add(db, [row["file"]] * (row["file"] != in_use.file))
         if row["role"] is Role.SLIDE:  # it may be one that could not be read
             jobs.retry(db, row["case_id"], Lane.SLIDES)
-        return not in_use.has_pixels
+        return False
     row = row | {"standing": Standing.PENDING if in_use else Standing.CURRENT}
     trash.add(db, db.scalars(select(instances.c.file).where(same_content)).all())
     if not db.execute(instances.update().where(same_content).values(row)).rowcount:
